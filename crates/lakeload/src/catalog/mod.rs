@@ -1,0 +1,149 @@
+//! Catalogs of Hive tables. Knows nothing of loads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::partition::Values;
+use crate::schema::Column;
+
+/// `database.name`, in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TableName {
+    pub database: String,
+    pub name: String,
+}
+
+impl TableName {
+    /// Parses `name` or `database.name`. Each part is letters, digits and `_`.
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let lower = text.to_lowercase();
+        let (database, name) = lower.split_once('.').unwrap_or(("default", &lower));
+        let valid = |part: &str| {
+            (1..=128).contains(&part.len()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
+        if !valid(database) || !valid(name) {
+            return Err(crate::Error::usage(format!(
+                "{} is not a table name: write NAME or DATABASE.NAME, each of at most 128 letters, digits and _",
+                crate::error::quoted(text)
+            )));
+        }
+        Ok(Self {
+            database: database.into(),
+            name: name.into(),
+        })
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.name)
+    }
+}
+
+/// An external Parquet table.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TableDef {
+    pub name: TableName,
+    /// `file:///path` or `s3://bucket/key` with no slash at the end and no URL encoding, however
+    /// the catalog spells it.
+    pub location: String,
+    pub columns: Vec<Column>,
+    pub partition_keys: Vec<Column>,
+    /// Those that were set, `lakeload.*` among them. A catalog may report more of its own.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// The table property that holds the base path of the dataset that owns the table.
+pub(crate) const BASE_PROPERTY: &str = "lakeload.base";
+/// The table property that holds the commit that last changed the definition. It differs in every
+/// definition that is written for a table of ours, so it can serve as the compare-and-swap parameter.
+pub(crate) const COMMIT_PROPERTY: &str = "lakeload.commit";
+/// The table property that is `latest` on a table whose location moves with each load, else `all`.
+pub(crate) const ROLE_PROPERTY: &str = "lakeload.role";
+
+/// A table as it was read.
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    pub def: TableDef,
+    /// Why lakeload cannot read or append to it, such as `an Iceberg table`.
+    pub unsupported: Option<String>,
+    /// The catalog's own record of what was read: its version token, and the fields to keep on an alter.
+    pub token: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Partition {
+    pub values: Values,
+    /// Spelled as [`TableDef::location`] is.
+    pub location: String,
+}
+
+/// How a conditional write ended.
+#[must_use]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Written {
+    Done,
+    /// Someone else created, changed or dropped the table first. Read it again.
+    Stale,
+    /// The catalog cannot make this change in place, for the reason given. Nothing changed.
+    Refused(String),
+}
+
+/// A catalog. Every call may be repeated, and none touches data files.
+pub(crate) trait Catalog: Send + Sync + fmt::Debug {
+    /// The catalog's address without secrets, for messages and to tell catalogs apart.
+    fn address(&self) -> String;
+    /// Every table in every database, sorted.
+    fn list_tables(&self) -> Result<Vec<TableName>>;
+    /// `None` also when the database is missing.
+    fn get_table(&self, name: &TableName) -> Result<Option<Table>>;
+    /// Creates the table, and its database if need be. `Stale` if the table exists.
+    fn create_table(&self, def: &TableDef) -> Result<Written>;
+    /// Sets the location, columns and given properties, if the table is still as `current` was read.
+    /// Partitions are kept, and follow the new columns where engines need that.
+    fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written>;
+    /// Drops the table and its partitions, never data. A missing table is no error.
+    fn drop_table(&self, name: &TableName) -> Result<()>;
+    /// Every partition, sorted.
+    fn partitions(&self, table: &TableDef) -> Result<Vec<Partition>>;
+    /// Those of the `wanted` partitions that exist, at a cost that does not grow with the table.
+    fn find_partitions(&self, table: &TableDef, wanted: &[Values]) -> Result<Vec<Partition>>;
+    /// Adds the partitions that are missing, and leaves the others as they are.
+    fn add_partitions(&self, table: &TableDef, partitions: &[Partition]) -> Result<()>;
+    /// Drops those of the partitions that exist, never data.
+    fn drop_partitions(&self, table: &TableDef, partitions: &[Values]) -> Result<()>;
+    /// Forgets whatever the catalog keeps for these former locations of a latest table, whose files
+    /// are about to be deleted.
+    fn forget_versions(&self, _table: &TableName, _locations: &[String]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Opens the catalog at `url`, without connecting yet. `trino_catalog` is a definition's `catalog`,
+/// used when a Trino URL names none.
+pub(crate) fn open(url: &str, trino_catalog: Option<&str>) -> Result<Arc<dyn Catalog>> {
+    todo!()
+}
+
+/// The SQLite catalog in `file`. The file and its folder are made by the first write, never by a read.
+pub(crate) fn sqlite(file: PathBuf) -> Arc<dyn Catalog> {
+    todo!()
+}
+
+/// The SQL dialect of printed DDL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Hive, Spark and Athena.
+    Hive,
+    /// Trino's Hive connector.
+    Trino,
+}
+
+/// Runnable statements that create the table and register its partitions.
+pub(crate) fn ddl(table: &TableDef, dialect: Dialect) -> String {
+    todo!()
+}

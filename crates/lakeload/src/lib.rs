@@ -1,0 +1,42 @@
+//! Lands records in a data lake as Parquet, and keeps the Hive tables over them right.
+#![allow(dead_code, unused_variables, unused_imports)]
+
+mod catalog;
+mod definition;
+mod error;
+mod lake;
+mod load;
+mod log;
+mod monitor;
+mod partition;
+mod publish;
+mod read;
+mod schema;
+mod source;
+mod storage;
+mod upkeep;
+mod write;
+
+pub use definition::{Definition, LoadOptions, MaxRejects, Strategy};
+pub use definition::{parse_size, parse_span, parse_time};
+
+pub use error::{Error, ErrorKind, Fault, Result};
+pub use lake::{Lake, LakeOptions};
+pub use load::{LoadReport, Outcome};
+pub use log::Commit;
+pub use monitor::Monitor;
+
+pub use partition::{PartitionFormat, Partitioning};
+
+pub use read::{ReadOptions, Rows};
+
+pub use schema::{Column, ColumnType, DeclaredSchema, Evolve};
+
+pub use source::{Format, Input, InputOptions};
+
+pub use upkeep::{
+    AdoptOptions, AlterOptions, CompactOptions, DropOptions, ExpireOptions, RestoreOptions,
+    UpkeepReport, Verification,
+};
+
+pub use write::Compression;

@@ -1,0 +1,66 @@
+//! Progress and cancellation.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Watches or stops running work from another thread. Clones share their state.
+#[derive(Clone, Debug, Default)]
+pub struct Monitor(Arc<Counters>);
+
+#[derive(Debug, Default)]
+struct Counters {
+    cancelled: AtomicBool,
+    bytes_read: AtomicU64,
+    bytes_total: AtomicU64,
+    rows: AtomicU64,
+}
+
+impl Monitor {
+    /// Stops the work soon, with [`ErrorKind::Cancelled`]. Work that has committed finishes.
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// Input bytes read in the current pass.
+    pub fn bytes_read(&self) -> u64 {
+        self.0.bytes_read.load(Relaxed)
+    }
+
+    /// The inputs' size, where it is known.
+    pub fn bytes_total(&self) -> Option<u64> {
+        Some(self.0.bytes_total.load(Relaxed)).filter(|total| *total > 0)
+    }
+
+    /// Rows handed to the writer in the current pass.
+    pub fn rows(&self) -> u64 {
+        self.0.rows.load(Relaxed)
+    }
+
+    /// Fails once the work is cancelled. Long loops call it.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.0.cancelled.load(Relaxed) {
+            return Err(Error::new(
+                ErrorKind::Cancelled,
+                "stopped; nothing was committed",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Starts a pass over inputs of `bytes_total` bytes (0 if unknown).
+    pub(crate) fn start_pass(&self, bytes_total: u64) {
+        self.0.bytes_total.store(bytes_total, Relaxed);
+        self.0.bytes_read.store(0, Relaxed);
+        self.0.rows.store(0, Relaxed);
+    }
+
+    pub(crate) fn add_bytes(&self, bytes: u64) {
+        self.0.bytes_read.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn add_rows(&self, rows: u64) {
+        self.0.rows.fetch_add(rows, Relaxed);
+    }
+}

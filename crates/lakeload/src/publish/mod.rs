@@ -1,0 +1,1 @@
+//! Reconcile: makes folders and tables follow the log.
