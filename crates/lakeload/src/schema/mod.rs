@@ -1,5 +1,6 @@
 //! Names, Hive types, evolution, alignment and validation. No I/O.
 
+pub(crate) mod arrow;
 mod types;
 
 use arrow_array::{ArrayRef, RecordBatch};

@@ -1,5 +1,7 @@
 //! Local disk and S3 behind one small trait. The one place that builds stores.
 
+mod chunks;
+
 use std::io::{Read, Write};
 use std::ops::Range;
 
@@ -8,6 +10,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+pub(crate) use chunks::Chunks;
 
 /// What a definition says about S3, over the standard AWS variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,104 @@
+//! Maps every Arrow type to one that Hive engines read, and arrays to that type's one Arrow form.
+
+mod parquet;
+#[cfg(test)]
+mod tests;
+mod text;
+mod values;
+
+use arrow_schema::{DataType, Field, FieldRef, UnionFields};
+
+use super::{Column, ColumnType, MAX_DEPTH, clean_names};
+use crate::error::{Error, Result, quoted};
+pub(crate) use parquet::parquet_view;
+pub(crate) use text::{interval_text, time_text, uuid_text};
+pub(crate) use values::Normalizer;
+
+const EXTENSION: &str = "ARROW:extension:name";
+const UUID: &str = "arrow.uuid";
+const BOOL8: &str = "arrow.bool8";
+/// Our marks on the twelve raw bytes of Parquet types that Arrow's reader would lose digits of.
+const INT96: &str = "lakeload.int96";
+const INTERVAL: &str = "lakeload.interval";
+
+/// The Hive type that holds every value of `field`.
+pub(crate) fn hive_type(field: &Field) -> Result<ColumnType> {
+    type_of(field.data_type(), extension(field), 0).ok_or_else(|| {
+        Error::data(format!(
+            "column {} is nested deeper than the limit of {MAX_DEPTH} levels",
+            quoted(field.name())
+        ))
+    })
+}
+
+fn extension(field: &Field) -> &str {
+    field.metadata().get(EXTENSION).map_or("", |name| name)
+}
+
+fn type_of(data_type: &DataType, extension_name: &str, depth: usize) -> Option<ColumnType> {
+    use DataType::*;
+    if depth > MAX_DEPTH {
+        return None;
+    }
+    let child = |field: &Field| type_of(field.data_type(), extension(field), depth + 1);
+    let structure = |fields: &[&FieldRef]| {
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let columns = (clean_names(&names).into_iter().zip(fields))
+            .map(|(name, field)| Some(Column::new(name, child(field)?)))
+            .collect::<Option<Vec<_>>>()?;
+        Some(match columns.is_empty() {
+            true => ColumnType::String,
+            false => ColumnType::Struct(columns),
+        })
+    };
+    Some(match data_type {
+        Boolean => ColumnType::Boolean,
+        Int8 if extension_name == BOOL8 => ColumnType::Boolean,
+        Int8 => ColumnType::TinyInt,
+        Int16 | UInt8 => ColumnType::SmallInt,
+        Int32 | UInt16 => ColumnType::Int,
+        Int64 | UInt32 => ColumnType::BigInt,
+        UInt64 => ColumnType::Decimal(20, 0),
+        Float16 | Float32 => ColumnType::Float,
+        Float64 => ColumnType::Double,
+        Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => decimal(*p, *s),
+        Date32 | Date64 => ColumnType::Date,
+        Timestamp(..) => ColumnType::Timestamp,
+        FixedSizeBinary(12) if extension_name == INT96 => ColumnType::Timestamp,
+        FixedSizeBinary(12) if extension_name == INTERVAL => ColumnType::String,
+        FixedSizeBinary(16) if extension_name == UUID => ColumnType::String,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => ColumnType::Binary,
+        Null | Utf8 | LargeUtf8 | Utf8View => ColumnType::String,
+        Time32(_) | Time64(_) | Duration(_) | Interval(_) => ColumnType::String,
+        Dictionary(_, values) => type_of(values, extension_name, depth)?,
+        RunEndEncoded(_, values) => type_of(values.data_type(), extension(values), depth)?,
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _) => ColumnType::Array(Box::new(child(item)?)),
+        Map(pair, _) => match pair.data_type() {
+            Struct(pair) if pair.len() == 2 => {
+                ColumnType::Map(Box::new(child(&pair[0])?), Box::new(child(&pair[1])?))
+            }
+            _ => ColumnType::Array(Box::new(child(pair)?)),
+        },
+        Struct(fields) => structure(&fields.iter().collect::<Vec<_>>())?,
+        Union(fields, _) => structure(&members(fields).map(|(_, f)| f).collect::<Vec<_>>())?,
+    })
+}
+
+/// Hive's decimals have at most 38 digits, and a scale between 0 and the precision.
+fn decimal(precision: u8, scale: i8) -> ColumnType {
+    let whole_digits = (i16::from(precision) - i16::from(scale)).max(0);
+    let scale = scale.max(0);
+    match whole_digits + i16::from(scale) {
+        precision @ 1..=38 => ColumnType::Decimal(precision as u8, scale as u8),
+        _ => ColumnType::String,
+    }
+}
+
+/// The members of a union that can hold a value.
+fn members(fields: &UnionFields) -> impl Iterator<Item = (i8, &FieldRef)> {
+    fields.iter().filter(|(_, f)| !f.data_type().is_null())
+}

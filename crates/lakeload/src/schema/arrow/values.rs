@@ -1,0 +1,325 @@
+//! Converts arrays to the Arrow form of their Hive type.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, Date32Array, Decimal128Array, GenericListArray, ListArray,
+    MapArray, OffsetSizeTrait, StringArray, StructArray, TimestampMicrosecondArray, UInt64Array,
+    UnionArray, new_null_array,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{ArrowError, DataType, Field, Fields, IntervalUnit, TimeUnit};
+use chrono::{DateTime, TimeZone};
+use chrono_tz::Tz;
+
+use super::text::{decimal_text, interval_text, time_text, timestamp_text, uuid_text};
+use super::{INT96, INTERVAL, UUID, extension, members};
+use crate::error::{Error, Result, quoted};
+use crate::schema::ColumnType;
+
+type Converted = Result<ArrayRef, ArrowError>;
+
+const DAY_MILLIS: i64 = 86_400_000;
+const JULIAN_EPOCH: i128 = 2_440_588;
+
+/// Converts arrays, and counts the one loss that is allowed.
+#[derive(Debug, Default)]
+pub(crate) struct Normalizer {
+    /// The zone of timestamps that have none. Without it they keep their clock reading.
+    pub zone: Option<Tz>,
+    /// Timestamps so far that lost digits below a microsecond.
+    pub cut: u64,
+}
+
+impl Normalizer {
+    /// Converts `array`, whose field is `field`, to the Arrow form of `to`. That is the field's
+    /// [`hive_type`](super::hive_type), in which `string` may stand for any `timestamp`.
+    pub(crate) fn array(
+        &mut self,
+        field: &Field,
+        array: &ArrayRef,
+        to: &ColumnType,
+    ) -> Result<ArrayRef> {
+        self.child(field, array, &to.to_arrow()).map_err(|error| {
+            let reason = match error {
+                ArrowError::CastError(reason) => reason,
+                other => other.to_string(),
+            };
+            Error::data(format!("column {}: {reason}", quoted(field.name())))
+        })
+    }
+
+    fn child(&mut self, field: &Field, array: &ArrayRef, to: &DataType) -> Converted {
+        self.convert(extension(field), array, to)
+    }
+
+    fn convert(&mut self, extension_name: &str, array: &ArrayRef, to: &DataType) -> Converted {
+        use DataType::*;
+        if array.data_type() == to && self.zone.is_none() {
+            return Ok(array.clone());
+        }
+        match (array.data_type(), to) {
+            (Null, _) => Ok(new_null_array(to, array.len())),
+            (Dictionary(..), _) => {
+                let dictionary = array.as_any_dictionary();
+                let plain = arrow_select::take::take(dictionary.values(), dictionary.keys(), None)?;
+                self.convert(extension_name, &plain, to)
+            }
+            (RunEndEncoded(_, values), _) => {
+                self.child(values, &cast(array, values.data_type())?, to)
+            }
+            (Timestamp(TimeUnit::Microsecond, zone), Timestamp(..))
+                if zone.is_some() || self.zone.is_none() =>
+            {
+                let micros = array.as_primitive::<TimestampMicrosecondType>().clone();
+                Ok(Arc::new(micros.with_timezone_opt(None::<&str>)))
+            }
+            (Timestamp(unit, zone), _) => {
+                let counts = cast(array, &Int64)?;
+                let counts = counts.as_primitive::<Int64Type>().iter();
+                let nanos = counts.map(|count| Some(nanos(count?, unit)));
+                self.timestamps(nanos, zone.is_some(), to)
+            }
+            (FixedSizeBinary(12), _) if extension_name == INT96 => {
+                let values = array.as_fixed_size_binary().iter();
+                self.timestamps(values.map(|bytes| int96_nanos(bytes?)), false, to)
+            }
+            (Date64, _) => dates(array),
+            (Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s), _) => {
+                decimals(array, *s, to)
+            }
+            (List(item), List(_)) => self.list(item, array.as_list::<i32>(), to),
+            (LargeList(item), _) => self.list(item, array.as_list::<i64>(), to),
+            (ListView(item) | LargeListView(item) | FixedSizeList(item, _), _) => {
+                self.convert("", &cast(array, &LargeList(item.clone()))?, to)
+            }
+            (Map(..), Map(..)) => self.map(array.as_map(), to),
+            (Struct(_), Struct(fields)) => {
+                Ok(Arc::new(self.structure(array.as_struct(), fields)?))
+            }
+            (Union(..), Struct(fields)) => self.union(array.as_union(), fields),
+            (_, Utf8) => texts(extension_name, array),
+            _ => cast(array, to),
+        }
+    }
+
+    fn timestamps(
+        &mut self,
+        values: impl Iterator<Item = Option<i128>>,
+        zoned: bool,
+        to: &DataType,
+    ) -> Converted {
+        let out_of_range = |nanos: i128| {
+            let seconds = nanos / 1_000_000_000;
+            ArrowError::CastError(format!(
+                "{seconds} seconds after 1970 is beyond the range of a timestamp"
+            ))
+        };
+        if to == &DataType::Utf8 {
+            let text = |nanos| timestamp_text(nanos, zoned).ok_or_else(|| out_of_range(nanos));
+            let texts: Result<StringArray, _> = values.map(|v| v.map(text).transpose()).collect();
+            return Ok(Arc::new(texts?));
+        }
+        let mut micros = |nanos: i128| {
+            let (micros, rest) = match i64::try_from(nanos) {
+                Ok(nanos) => (Ok(nanos.div_euclid(1000)), nanos % 1000),
+                Err(_) => (nanos.div_euclid(1000).try_into(), (nanos % 1000) as i64),
+            };
+            self.cut += u64::from(rest != 0);
+            let micros = micros.map_err(|_| out_of_range(nanos))?;
+            match self.zone {
+                Some(zone) if !zoned => to_utc(micros, zone),
+                _ => Ok(micros),
+            }
+        };
+        let converted: Result<TimestampMicrosecondArray, _> =
+            values.map(|v| v.map(&mut micros).transpose()).collect();
+        Ok(Arc::new(converted?))
+    }
+
+    fn list<O: OffsetSizeTrait>(
+        &mut self,
+        item: &Field,
+        list: &GenericListArray<O>,
+        to: &DataType,
+    ) -> Converted {
+        let DataType::List(to_item) = to else {
+            return cast(list, to);
+        };
+        let (offsets, start, length) = rebase(list.offsets())?;
+        let values = list.values().slice(start, length);
+        let values = self.child(item, &values, to_item.data_type())?;
+        let list = ListArray::try_new(to_item.clone(), offsets, values, list.nulls().cloned());
+        Ok(Arc::new(list?))
+    }
+
+    fn map(&mut self, map: &MapArray, to: &DataType) -> Converted {
+        let DataType::Map(pair, _) = to else {
+            return cast(map, to);
+        };
+        let DataType::Struct(fields) = pair.data_type() else {
+            return cast(map, to);
+        };
+        let (offsets, start, length) = rebase(map.offsets())?;
+        let entries = self.structure(&map.entries().slice(start, length), fields)?;
+        let map = MapArray::try_new(pair.clone(), offsets, entries, map.nulls().cloned(), false);
+        Ok(Arc::new(map?))
+    }
+
+    fn structure(&mut self, array: &StructArray, to: &Fields) -> Result<StructArray, ArrowError> {
+        let children = (array.fields().iter().zip(array.columns()).zip(to))
+            .map(|((field, child), to)| self.child(field, child, to.data_type()))
+            .collect::<Result<_, _>>()?;
+        StructArray::try_new(to.clone(), children, array.nulls().cloned())
+    }
+
+    /// A struct with a field for each member, of which at most one is set.
+    fn union(&mut self, union: &UnionArray, to: &Fields) -> Converted {
+        let mut children = Vec::new();
+        for ((id, field), to) in members(union.fields()).zip(to) {
+            let rows: UInt64Array = (0..union.len())
+                .map(|row| (union.type_id(row) == id).then(|| union.value_offset(row) as u64))
+                .collect();
+            children.push(match rows.null_count() == rows.len() {
+                true => new_null_array(to.data_type(), rows.len()),
+                false => {
+                    let chosen = arrow_select::take::take(union.child(id), &rows, None)?;
+                    self.child(field, &chosen, to.data_type())?
+                }
+            });
+        }
+        let nulls: NullBuffer = (0..union.len())
+            .map(|row| children.iter().any(|child| child.is_valid(row)))
+            .collect();
+        let structure = StructArray::try_new(to.clone(), children, Some(nulls));
+        Ok(Arc::new(structure?))
+    }
+}
+
+/// A cast that fails rather than turn a value into null.
+fn cast(array: &dyn Array, to: &DataType) -> Converted {
+    let options = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    cast_with_options(array, to, &options)
+}
+
+/// Offsets that start at 0, with the start and length of the values that they cover.
+fn rebase<O: OffsetSizeTrait>(
+    offsets: &OffsetBuffer<O>,
+) -> Result<(OffsetBuffer<i32>, usize, usize), ArrowError> {
+    let start = offsets[0].as_usize();
+    let length = offsets[offsets.len() - 1].as_usize() - start;
+    i32::try_from(length).map_err(|_| ArrowError::OffsetOverflowError(length))?;
+    Ok((OffsetBuffer::from_lengths(offsets.lengths()), start, length))
+}
+
+fn nanos(count: i64, unit: &TimeUnit) -> i128 {
+    i128::from(count)
+        * match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1_000,
+            TimeUnit::Nanosecond => 1,
+        }
+}
+
+/// INT96 holds the nanoseconds within a day, then the Julian day.
+fn int96_nanos(bytes: &[u8]) -> Option<i128> {
+    let within_day = i64::from_le_bytes(*bytes.first_chunk()?);
+    let day = i128::from(i32::from_le_bytes(*bytes.last_chunk()?)) - JULIAN_EPOCH;
+    Some(day * nanos(DAY_MILLIS, &TimeUnit::Millisecond) + i128::from(within_day))
+}
+
+fn to_utc(micros: i64, zone: Tz) -> Result<i64, ArrowError> {
+    let clock = DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc());
+    let instant = clock.and_then(|clock| zone.from_local_datetime(&clock).earliest());
+    instant.map(|time| time.timestamp_micros()).ok_or_else(|| {
+        let shown = clock.map_or(micros.to_string(), |clock| clock.to_string());
+        ArrowError::CastError(format!(
+            "{shown} is not a time in {zone}; check --timezone"
+        ))
+    })
+}
+
+fn dates(array: &ArrayRef) -> Converted {
+    let days: Date32Array = array.as_primitive::<Date64Type>().try_unary(|millis| {
+        let day = i32::try_from(millis / DAY_MILLIS).ok();
+        day.filter(|_| millis % DAY_MILLIS == 0).ok_or_else(|| {
+            ArrowError::CastError(format!(
+                "the date64 value {millis} is not a whole day; cast the column to a timestamp"
+            ))
+        })
+    })?;
+    Ok(Arc::new(days))
+}
+
+fn decimals(array: &ArrayRef, scale: i8, to: &DataType) -> Converted {
+    if to != &DataType::Utf8 {
+        let converted = cast(array, to)?;
+        let decimals: &Decimal128Array = converted.as_primitive();
+        decimals.validate_decimal_precision(decimals.precision())?;
+        return Ok(converted);
+    }
+    let text = |unscaled: &dyn ToString| decimal_text(&unscaled.to_string(), scale);
+    Ok(match array.data_type() {
+        DataType::Decimal32(..) => each::<Decimal32Type>(array, |value| text(&value)),
+        DataType::Decimal64(..) => each::<Decimal64Type>(array, |value| text(&value)),
+        DataType::Decimal128(..) => each::<Decimal128Type>(array, |value| text(&value)),
+        _ => each::<Decimal256Type>(array, |value| text(&value)),
+    })
+}
+
+fn each<T: ArrowPrimitiveType>(array: &ArrayRef, text: impl Fn(T::Native) -> String) -> ArrayRef {
+    let values = array.as_primitive::<T>().iter();
+    Arc::new(values.map(|v| v.map(&text)).collect::<StringArray>())
+}
+
+fn each_fixed(array: &ArrayRef, text: fn(&[u8]) -> Option<String>) -> ArrayRef {
+    let values = array.as_fixed_size_binary().iter();
+    Arc::new(values.map(|v| text(v?)).collect::<StringArray>())
+}
+
+/// Parquet's interval holds months, days and milliseconds.
+fn parquet_interval(bytes: &[u8]) -> Option<String> {
+    let part = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?).into());
+    let time = nanos(part(8)?, &TimeUnit::Millisecond);
+    Some(interval_text(part(0)?, part(4)?, time))
+}
+
+fn texts(extension_name: &str, array: &ArrayRef) -> Converted {
+    use DataType::*;
+    Ok(match array.data_type() {
+        Time32(unit) => each::<Int32Type>(&cast(array, &Int32)?, |count| {
+            time_text(nanos(count.into(), unit))
+        }),
+        Time64(unit) => each::<Int64Type>(&cast(array, &Int64)?, |count| {
+            time_text(nanos(count, unit))
+        }),
+        Duration(unit) => each::<Int64Type>(&cast(array, &Int64)?, |count| {
+            interval_text(0, 0, nanos(count, unit))
+        }),
+        Interval(IntervalUnit::YearMonth) => {
+            each::<IntervalYearMonthType>(array, |months| interval_text(months.into(), 0, 0))
+        }
+        Interval(IntervalUnit::DayTime) => each::<IntervalDayTimeType>(array, |span| {
+            let time = nanos(span.milliseconds.into(), &TimeUnit::Millisecond);
+            interval_text(0, span.days.into(), time)
+        }),
+        Interval(IntervalUnit::MonthDayNano) => each::<IntervalMonthDayNanoType>(array, |span| {
+            interval_text(span.months.into(), span.days.into(), span.nanoseconds.into())
+        }),
+        FixedSizeBinary(_) if extension_name == UUID => each_fixed(array, uuid_text),
+        FixedSizeBinary(_) if extension_name == INTERVAL => each_fixed(array, parquet_interval),
+        Struct(_) => {
+            let empty = (0..array.len()).map(|row| array.is_valid(row).then_some("{}"));
+            Arc::new(empty.collect::<StringArray>())
+        }
+        Union(..) => new_null_array(&Utf8, array.len()),
+        _ => cast(array, &Utf8)?,
+    })
+}
