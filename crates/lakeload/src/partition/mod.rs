@@ -1,10 +1,17 @@
 //! Partition specs, the keys of a batch, and Hive's path escaping. No I/O.
 
-use chrono::{DateTime, Utc};
+mod keys;
+mod path;
+mod spec;
+#[cfg(test)]
+mod tests;
+
+use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, Timelike, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::schema::Column;
+use crate::schema::{Column, ColumnType};
+pub(crate) use keys::{Keyer, looks_like_date};
+pub(crate) use path::{parse_path, path};
 
 /// How appended rows are split into folders.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +40,14 @@ pub enum PartitionFormat {
     Day,
     /// `year/month/day/hour`
     Hour,
+}
+
+impl PartitionFormat {
+    const ALL: [Self; 4] = [Self::Year, Self::Month, Self::Day, Self::Hour];
+
+    fn parts(self) -> &'static [DatePart] {
+        &DatePart::ALL[..=self as usize]
+    }
 }
 
 /// One partition's values as they read in a path, unescaped, in key order.
@@ -65,29 +80,48 @@ pub(crate) enum DatePart {
     Second,
 }
 
+impl DatePart {
+    const ALL: [Self; 6] = [
+        Self::Year,
+        Self::Month,
+        Self::Day,
+        Self::Hour,
+        Self::Minute,
+        Self::Second,
+    ];
+
+    fn name(self) -> &'static str {
+        ["year", "month", "day", "hour", "minute", "second"][self as usize]
+    }
+
+    /// This part of `time`, padded with zeros.
+    fn of(self, time: NaiveDateTime) -> String {
+        match self {
+            Self::Year => format!("{:04}", time.year()),
+            Self::Month => format!("{:02}", time.month()),
+            Self::Day => format!("{:02}", time.day()),
+            Self::Hour => format!("{:02}", time.hour()),
+            Self::Minute => format!("{:02}", time.minute()),
+            Self::Second => format!("{:02}", time.second()),
+        }
+    }
+}
+
 impl Layout {
-    /// Fixes the layout for a first load with these record columns.
-    pub(crate) fn resolve(
-        spec: &Partitioning,
-        format: PartitionFormat,
-        columns: &[Column],
-    ) -> Result<Self> {
-        todo!()
-    }
-
-    /// Whether a later load's options mean this layout. `None` was not given.
-    pub(crate) fn agrees(
-        &self,
-        spec: Option<&Partitioning>,
-        format: Option<PartitionFormat>,
-        columns: &[Column],
-    ) -> bool {
-        todo!()
-    }
-
     /// The layout as `--partition-by` would give it, or `load time (year/month/day)`, or `none`.
     pub(crate) fn describe(&self) -> String {
-        todo!()
+        let levels = self.keys.iter().map(|key| {
+            let words = [key.field.as_deref(), key.part.map(DatePart::name)];
+            words.into_iter().flatten().collect::<Vec<_>>().join(":")
+        });
+        let levels = levels.collect::<Vec<_>>().join("/");
+        if self.keys.is_empty() {
+            "none".into()
+        } else if self.by_load_time() {
+            format!("load time ({levels})")
+        } else {
+            levels
+        }
     }
 
     pub(crate) fn by_load_time(&self) -> bool {
@@ -105,35 +139,54 @@ impl Layout {
 
     /// The table's partition keys: date parts are `string`, and a value key has its column's type.
     pub(crate) fn key_columns(&self, columns: &[Column]) -> Vec<Column> {
-        todo!()
+        let key_column = |key: &Key| {
+            let own = |column: &&Column| key.part.is_none() && column.name == key.name;
+            let text = || Column::new(&key.name, ColumnType::String);
+            columns.iter().find(own).cloned().unwrap_or_else(text)
+        };
+        self.keys.iter().map(key_column).collect()
     }
 
     /// The one partition of a load at `time`, if the layout is by load time or has no keys.
     pub(crate) fn constant(&self, time: DateTime<Utc>) -> Option<Values> {
-        todo!()
+        let value = |key: &Key| match (&key.field, key.part) {
+            (None, Some(part)) => Some(Some(part.of(time.naive_utc()))),
+            _ => None,
+        };
+        self.keys.iter().map(value).collect()
     }
 
     /// The first instant after a date partition, or `None` if it is null or the keys hold no year.
+    /// Of several date fields, the latest counts.
     pub(crate) fn end_of(&self, values: &Values) -> Option<DateTime<Utc>> {
-        todo!()
+        let years = self.keys.iter();
+        let years = years.filter(|key| key.part == Some(DatePart::Year));
+        let ends: Option<Vec<_>> = years.map(|key| self.end_by(&key.field, values)).collect();
+        Some(ends?.into_iter().max()?.and_utc())
     }
-}
 
-/// `a=1/b=x%2Fy`, with no slash at either end; empty for no keys.
-pub(crate) fn path<'a>(
-    keys: impl IntoIterator<Item = &'a str>,
-    values: &[Option<String>],
-) -> String {
-    todo!()
-}
-
-/// The keys and values of a folder path such as `a=1/b=x%2Fy`, or `None` if it is no such path.
-pub(crate) fn parse_path(path: &str) -> Option<Vec<(String, Option<String>)>> {
-    todo!()
-}
-
-/// For a lone `--partition-by` field of text: whether a value is a date or a time. The load refuses a
-/// column that mixes the two kinds.
-pub(crate) fn looks_like_date(text: &str) -> bool {
-    todo!()
+    /// The end of the span that one source's parts give, from its year down to the first part missing.
+    fn end_by(&self, field: &Option<String>, values: &Values) -> Option<NaiveDateTime> {
+        let mut start = [0, 1, 1, 0, 0, 0];
+        let mut finest = DatePart::Year;
+        for part in DatePart::ALL {
+            let is_part = |key: &Key| key.field == *field && key.part == Some(part);
+            let Some(index) = self.keys.iter().position(is_part) else {
+                break;
+            };
+            start[part as usize] = values.get(index)?.as_deref()?.parse::<u32>().ok()?;
+            finest = part;
+        }
+        let [year, month, day, hour, minute, second] = start;
+        let start = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?
+            .and_hms_opt(hour, minute, second)?;
+        match finest {
+            DatePart::Year => start.checked_add_months(Months::new(12)),
+            DatePart::Month => start.checked_add_months(Months::new(1)),
+            DatePart::Day => start.checked_add_signed(TimeDelta::days(1)),
+            DatePart::Hour => start.checked_add_signed(TimeDelta::hours(1)),
+            DatePart::Minute => start.checked_add_signed(TimeDelta::minutes(1)),
+            DatePart::Second => start.checked_add_signed(TimeDelta::seconds(1)),
+        }
+    }
 }

@@ -1,0 +1,347 @@
+//! The partition of each row of a batch.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{Array, ArrowPrimitiveType, RecordBatch};
+use arrow_schema::DataType;
+use chrono::{DateTime, NaiveDateTime, Utc};
+use foldhash::HashMap;
+
+use super::path::{NULL, escaped_len};
+use super::spec::check_type;
+use super::{DatePart, Key, Layout, Values};
+use crate::error::{Error, Result, quoted};
+use crate::schema::{BadValue, Column};
+
+/// The longest name of a folder that file systems take.
+const MAX_FOLDER_BYTES: usize = 255;
+/// The longest name of a partition that the Hive Metastore stores.
+const MAX_PATH_BYTES: usize = 767;
+/// The days from 1970 to the years 0000 to 9999, which are those that sort as text.
+const DAYS: std::ops::Range<i64> = -719_528..2_932_897;
+const MICROS_A_DAY: i64 = 86_400_000_000;
+/// How many distinct values a [`Keyer`] remembers before it starts afresh.
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// Finds rows' partitions, and remembers the values that it has met so that each is spelled once.
+#[derive(Clone, Debug)]
+pub(crate) struct Keyer {
+    /// Each key, with the index of its column.
+    keys: Vec<(Key, usize)>,
+    fields: Vec<Field>,
+    /// The partition of each group of the last field.
+    partitions: Vec<u32>,
+    codes: Vec<i64>,
+}
+
+/// A column that keys come from. It splits the groups of rows that the fields before it made.
+#[derive(Clone, Debug)]
+struct Field {
+    column: usize,
+    /// Timestamps that are equal in this unit have the same keys.
+    unit_micros: i64,
+    /// Codes for values that do not fit in one.
+    wide_values: HashMap<Box<[u8]>, i64>,
+    /// From the earlier group and this field's code, if it is not null, to the new group.
+    groups: HashMap<(u32, Option<i64>), u32>,
+}
+
+impl Keyer {
+    /// A keyer for batches of `columns`. The layout must be by fields.
+    pub(crate) fn new(layout: &Layout, columns: &[Column]) -> Result<Self> {
+        let (mut keys, mut fields) = (Vec::new(), Vec::<Field>::new());
+        for key in &layout.keys {
+            let column = column_of(key, columns).ok_or_else(|| {
+                let field = key.field.as_deref().unwrap_or(&key.name);
+                Error::data(format!("the partition field {field} is not a column"))
+            })?;
+            check_type(&columns[column], key.part)?;
+            let unit_micros = match key.part {
+                None => 1,
+                Some(DatePart::Second) => 1_000_000,
+                Some(DatePart::Minute) => 60_000_000,
+                Some(DatePart::Hour) => 3_600_000_000,
+                Some(_) => MICROS_A_DAY,
+            };
+            match fields.iter_mut().find(|field| field.column == column) {
+                Some(field) => field.unit_micros = field.unit_micros.min(unit_micros),
+                None => fields.push(Field {
+                    column,
+                    unit_micros,
+                    wide_values: HashMap::default(),
+                    groups: HashMap::default(),
+                }),
+            }
+            keys.push((key.clone(), column));
+        }
+        Ok(Self {
+            keys,
+            fields,
+            partitions: Vec::new(),
+            codes: Vec::new(),
+        })
+    }
+
+    /// The partition of each row, as `number` numbers them. It may be asked about one several times.
+    pub(crate) fn assign(
+        &mut self,
+        batch: &RecordBatch,
+        mut number: impl FnMut(Values) -> Result<u32>,
+    ) -> Result<Vec<u32>> {
+        if self.fields.iter().any(|f| f.groups.len() > MAX_REMEMBERED) {
+            self.forget();
+        }
+        let mut groups = vec![0; batch.num_rows()];
+        for field in &mut self.fields {
+            field.split(batch.column(field.column), &mut self.codes, &mut groups);
+        }
+        // Groups are numbered as they are met, so a new one is always the next.
+        for (row, group) in groups.iter_mut().enumerate() {
+            if *group as usize == self.partitions.len() {
+                let partition = self.values(batch, row).and_then(&mut number);
+                let partition = partition.inspect_err(|_| self.forget())?;
+                self.partitions.push(partition);
+            }
+            *group = self.partitions[*group as usize];
+        }
+        Ok(groups)
+    }
+
+    /// For each text column that is a key, its name and how many of its values are empty.
+    pub(crate) fn empty_texts<'a>(
+        &'a self,
+        batch: &'a RecordBatch,
+    ) -> impl Iterator<Item = (&'a str, usize)> {
+        let value_keys = self.keys.iter().filter(|(key, _)| key.part.is_none());
+        value_keys.filter_map(|(key, column)| {
+            let texts = batch.column(*column).as_string_opt::<i32>()?;
+            let empty = texts.iter().filter(|text| *text == Some("")).count();
+            (empty > 0).then_some((key.name.as_str(), empty))
+        })
+    }
+
+    fn forget(&mut self) {
+        self.partitions.clear();
+        for field in &mut self.fields {
+            field.wide_values.clear();
+            field.groups.clear();
+        }
+    }
+
+    fn values(&self, batch: &RecordBatch, row: usize) -> Result<Values> {
+        let mut values = Values::with_capacity(self.keys.len());
+        let mut path_bytes = 0;
+        for (key, column) in &self.keys {
+            let field = key.field.as_deref().unwrap_or(&key.name);
+            let value = spell(key, batch.column(*column), row)
+                .map_err(|reason| Error::data(format!("column {field}: {reason}")))?;
+            let text = value.as_deref().unwrap_or(NULL);
+            path_bytes += folder_bytes(key, text) + 1;
+            if path_bytes > MAX_PATH_BYTES + 1 {
+                return Err(Error::data(format!(
+                    "column {field}: {} makes a partition's path longer than the {MAX_PATH_BYTES} \
+                     bytes that catalogs hold; partition by fewer or shorter columns",
+                    quoted(text)
+                )));
+            }
+            values.push(value);
+        }
+        Ok(values)
+    }
+}
+
+impl Field {
+    fn split(&mut self, array: &dyn Array, codes: &mut Vec<i64>, groups: &mut [u32]) {
+        codes.clear();
+        self.encode(array, codes);
+        let nulls = array.nulls();
+        for (row, (group, code)) in groups.iter_mut().zip(codes).enumerate() {
+            let code = nulls.is_none_or(|n| n.is_valid(row)).then_some(*code);
+            let next = self.groups.len() as u32;
+            *group = *self.groups.entry((*group, code)).or_insert(next);
+        }
+    }
+
+    /// Gives each row a number that it shares only with rows that have the same keys.
+    fn encode(&mut self, array: &dyn Array, codes: &mut Vec<i64>) {
+        fn each<T: ArrowPrimitiveType>(
+            array: &dyn Array,
+            codes: &mut Vec<i64>,
+            code: impl FnMut(T::Native) -> i64,
+        ) {
+            codes.extend(array.as_primitive::<T>().values().iter().copied().map(code));
+        }
+        let (unit, known) = (self.unit_micros, &mut self.wide_values);
+        let mut wide = |bytes: &[u8]| {
+            known.get(bytes).copied().unwrap_or_else(|| {
+                let code = known.len() as i64;
+                known.insert(bytes.into(), code);
+                code
+            })
+        };
+        match array.data_type() {
+            DataType::Boolean => codes.extend(array.as_boolean().values().iter().map(i64::from)),
+            DataType::Int8 => each::<Int8Type>(array, codes, i64::from),
+            DataType::Int16 => each::<Int16Type>(array, codes, i64::from),
+            DataType::Int32 => each::<Int32Type>(array, codes, i64::from),
+            DataType::Int64 => each::<Int64Type>(array, codes, |value| value),
+            DataType::Date32 => each::<Date32Type>(array, codes, i64::from),
+            DataType::Float32 => each::<Float32Type>(array, codes, |value| value.to_bits().into()),
+            DataType::Float64 => each::<Float64Type>(array, codes, |value| value.to_bits() as i64),
+            DataType::Timestamp(..) => {
+                each::<TimestampMicrosecondType>(array, codes, |value| value.div_euclid(unit));
+            }
+            DataType::Decimal128(..) => {
+                each::<Decimal128Type>(array, codes, |value| wide(&value.to_le_bytes()));
+            }
+            _ => {
+                let texts = array.as_string::<i32>().iter();
+                codes.extend(texts.map(|text| wide(text.unwrap_or_default().as_bytes())));
+            }
+        }
+    }
+}
+
+impl Layout {
+    /// The values of a batch of `columns` that can name no partition, in row order. The writer
+    /// refuses them too, but cannot say where in the input they are.
+    pub(crate) fn bad_values(&self, columns: &[Column], batch: &RecordBatch) -> Vec<BadValue> {
+        let mut bad = Vec::new();
+        for (index, column) in columns.iter().enumerate() {
+            let field = Some(&column.name);
+            let keys = || self.keys.iter().filter(|key| key.field.as_ref() == field);
+            let array = batch.column(index);
+            if keys().all(|key| is_plainly_good(key, array)) {
+                continue;
+            }
+            // A field's parts are all good or all bad.
+            let checked = [true, false].map(|own| keys().find(|key| key.part.is_none() == own));
+            bad.extend((0..array.len()).filter_map(|row| {
+                let mut keys = checked.iter().flatten();
+                let reason = keys.find_map(|key| spell(key, array, row).err())?;
+                let field = column.name.clone();
+                Some(BadValue { row, field, reason })
+            }));
+        }
+        bad.sort_by_key(|value| value.row);
+        bad
+    }
+}
+
+fn column_of(key: &Key, columns: &[Column]) -> Option<usize> {
+    let field = key.field.as_ref()?;
+    columns.iter().position(|column| column.name == *field)
+}
+
+/// A quick test that [`spell`] takes every value.
+fn is_plainly_good(key: &Key, array: &dyn Array) -> bool {
+    match array.data_type() {
+        DataType::Date32 => {
+            let days = array.as_primitive::<Date32Type>().values().iter();
+            days.fold(true, |good, day| good & DAYS.contains(&(*day).into()))
+        }
+        DataType::Timestamp(..) => {
+            let range = DAYS.start * MICROS_A_DAY..DAYS.end * MICROS_A_DAY;
+            let times = array.as_primitive::<TimestampMicrosecondType>().values();
+            times.iter().all(|time| range.contains(time))
+        }
+        DataType::Utf8 => {
+            let mut texts = array.as_string::<i32>().iter().flatten();
+            let room = MAX_FOLDER_BYTES.saturating_sub(folder_bytes(key, ""));
+            let fits = |text: &str| 3 * text.len() <= room || escaped_len(text) <= room;
+            key.part.is_none() && texts.all(|text| fits(text) && text != NULL)
+        }
+        _ => true,
+    }
+}
+
+fn folder_bytes(key: &Key, value: &str) -> usize {
+    escaped_len(&key.name) + 1 + escaped_len(value)
+}
+
+/// One row's value of `key` as Hive engines parse it, or why it has none.
+fn spell(key: &Key, array: &dyn Array, row: usize) -> Result<Option<String>, String> {
+    fn value<T: ArrowPrimitiveType>(array: &dyn Array, row: usize) -> T::Native {
+        array.as_primitive::<T>().value(row)
+    }
+    if array.is_null(row) {
+        return Ok(None);
+    }
+    let of_time = |micros: Option<i64>, whole: &str| {
+        let time = in_range(micros.and_then(DateTime::from_timestamp_micros))?;
+        let whole = || time.format(whole).to_string();
+        Ok::<_, String>(key.part.map_or_else(whole, |part| part.of(time)))
+    };
+    Ok(Some(match array.data_type() {
+        DataType::Boolean => array.as_boolean().value(row).to_string(),
+        DataType::Int8 => value::<Int8Type>(array, row).to_string(),
+        DataType::Int16 => value::<Int16Type>(array, row).to_string(),
+        DataType::Int32 => value::<Int32Type>(array, row).to_string(),
+        DataType::Int64 => value::<Int64Type>(array, row).to_string(),
+        DataType::Float32 => spell_float(value::<Float32Type>(array, row)),
+        DataType::Float64 => spell_float(value::<Float64Type>(array, row)),
+        DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().value_as_string(row),
+        DataType::Date32 => {
+            let day = i64::from(value::<Date32Type>(array, row));
+            of_time(day.checked_mul(MICROS_A_DAY), "%Y-%m-%d")?
+        }
+        DataType::Timestamp(..) => {
+            let micros = value::<TimestampMicrosecondType>(array, row);
+            of_time(Some(micros), "%Y-%m-%d %H:%M:%S%.f")?
+        }
+        _ => return spell_text(key, array.as_string::<i32>().value(row)),
+    }))
+}
+
+/// Java's parser, which the engines use, knows infinity only by its full name.
+fn spell_float(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}").replace("inf", "Infinity")
+}
+
+fn spell_text(key: &Key, text: &str) -> Result<Option<String>, String> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let why = match key.part {
+        Some(part) => match parse_time(text) {
+            Some(time) => return Ok(Some(part.of(in_range(Some(time))?))),
+            None => format!(
+                "is not a date, so it has no {} to partition by; correct it, or give its spelling \
+                 with --date-format",
+                part.name()
+            ),
+        },
+        None if text == NULL => {
+            "stands for null in a partition's name, so it would not read back; partition by another column".into()
+        }
+        None if folder_bytes(key, text) > MAX_FOLDER_BYTES => format!(
+            "is too long to name a partition, as a folder's name holds {MAX_FOLDER_BYTES} bytes; \
+             partition by another column"
+        ),
+        None => return Ok(Some(text.into())),
+    };
+    Err(format!("{} {why}", quoted(text)))
+}
+
+fn in_range(time: Option<DateTime<Utc>>) -> Result<NaiveDateTime, String> {
+    match time {
+        Some(time) if DAYS.contains(&time.timestamp().div_euclid(86_400)) => Ok(time.naive_utc()),
+        _ => Err(format!(
+            "{} is outside the years 0000 to 9999, so it cannot name a partition",
+            time.map_or("the date".into(), |time| time.date_naive().to_string())
+        )),
+    }
+}
+
+fn parse_time(text: &str) -> Option<DateTime<Utc>> {
+    arrow_cast::parse::string_to_datetime(&Utc, text.trim()).ok()
+}
+
+/// For a lone `--partition-by` field of text: whether a value is a date or a time. The load refuses a
+/// column that mixes the two kinds.
+pub(crate) fn looks_like_date(text: &str) -> bool {
+    parse_time(text).is_some()
+}
