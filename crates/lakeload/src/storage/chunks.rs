@@ -121,7 +121,9 @@ impl Chunks {
     fn at(&self, start: u64, wanted: u64) -> Result<Bytes> {
         let tail_start = self.size.saturating_sub(self.tail.len() as u64);
         if start >= tail_start {
-            return Ok(self.tail.slice((start.min(self.size) - tail_start) as usize..));
+            return Ok(self
+                .tail
+                .slice((start.min(self.size) - tail_start) as usize..));
         }
         let end = start.saturating_add(wanted).min(self.size);
         let nearest = &self.spans[self.spans.partition_point(|s| s.range.start <= start) - 1];

@@ -26,12 +26,11 @@ pub(crate) fn parquet_view(footer: ParquetMetaData) -> Result<ArrowReaderMetadat
         false => footer,
     });
     // A writer's embedded Arrow schema is only a hint, and may be one that we cannot parse.
-    let plain = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new()).or_else(
-        |_| {
+    let plain =
+        ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new()).or_else(|_| {
             let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
             ArrowReaderMetadata::try_new(footer.clone(), options)
-        },
-    )?;
+        })?;
     let leaves = &mut stored.columns().iter();
     let fields = plain.schema().fields();
     let wanted: Fields = fields.iter().map(|f| wanted(f, leaves)).collect();
@@ -45,7 +44,9 @@ pub(crate) fn parquet_view(footer: ParquetMetaData) -> Result<ArrowReaderMetadat
 fn raw_mark(leaf: &Type) -> Option<&'static str> {
     match leaf.get_physical_type() {
         Physical::INT96 => Some(INT96),
-        _ => (leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL).then_some(INTERVAL),
+        _ => {
+            (leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL).then_some(INTERVAL)
+        }
     }
 }
 
@@ -112,7 +113,9 @@ fn wanted_leaf(field: &Field, leaf: &Type) -> Field {
     });
     let is_uuid = info.logical_type_ref() == Some(&LogicalType::Uuid);
     if let Some(mark) = raw_mark(leaf).or(is_uuid.then_some(UUID)) {
-        field.metadata_mut().insert(EXTENSION.to_string(), mark.to_string());
+        field
+            .metadata_mut()
+            .insert(EXTENSION.to_string(), mark.to_string());
     }
     field
 }

@@ -1,16 +1,16 @@
 use std::sync::Arc;
 
+use ::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use ::parquet::data_type::{ByteArrayType, FixedLenByteArrayType, Int96, Int96Type};
+use ::parquet::file::metadata::ParquetMetaDataReader;
+use ::parquet::file::writer::SerializedFileWriter;
+use ::parquet::schema::parser::parse_message_type;
 use arrow_array::builder::{MapBuilder, StringBuilder, UInt8Builder, UnionBuilder};
 use arrow_array::types::*;
 use arrow_array::*;
 use arrow_buffer::{IntervalMonthDayNano, i256};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
-use ::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use ::parquet::data_type::{ByteArrayType, FixedLenByteArrayType, Int96, Int96Type};
-use ::parquet::file::metadata::ParquetMetaDataReader;
-use ::parquet::file::writer::SerializedFileWriter;
-use ::parquet::schema::parser::parse_message_type;
 
 use super::*;
 
@@ -21,7 +21,9 @@ fn shown_by(normalizer: &mut Normalizer, field: &Field, array: &ArrayRef) -> Str
     assert_eq!(converted.data_type(), &to.to_arrow());
     let options = FormatOptions::new().with_null("null");
     let formatter = ArrayFormatter::try_new(&converted, &options).unwrap();
-    let values: Vec<_> = (0..array.len()).map(|row| formatter.value(row).to_string()).collect();
+    let values: Vec<_> = (0..array.len())
+        .map(|row| formatter.value(row).to_string())
+        .collect();
     format!("{to}: {}", values.join(" | "))
 }
 
@@ -37,7 +39,10 @@ fn shown(array: impl Array + 'static) -> String {
 #[test]
 fn numbers_keep_their_values() {
     assert_eq!(shown(UInt8Array::from(vec![255])), "smallint: 255");
-    assert_eq!(shown(UInt32Array::from(vec![u32::MAX])), "bigint: 4294967295");
+    assert_eq!(
+        shown(UInt32Array::from(vec![u32::MAX])),
+        "bigint: 4294967295"
+    );
     let largest = UInt64Array::from(vec![u64::MAX]);
     assert_eq!(shown(largest), "decimal(20,0): 18446744073709551615");
     let small = |precision, scale| {
@@ -98,7 +103,12 @@ fn values_that_would_change_are_refused() {
     for array in arrays {
         let field = field_of(&array);
         let converted = Normalizer::default().array(&field, &array, &hive_type(&field).unwrap());
-        assert!(converted.unwrap_err().to_string().starts_with("column \"c\": "));
+        assert!(
+            converted
+                .unwrap_err()
+                .to_string()
+                .starts_with("column \"c\": ")
+        );
     }
 }
 
@@ -152,7 +162,12 @@ fn nesting_over_the_limit_is_refused() {
         (0..levels).fold(item, |item, _| Field::new_list("c", item, true))
     };
     assert!(hive_type(&nested(64)).is_ok());
-    assert!(hive_type(&nested(65)).unwrap_err().to_string().contains("64 levels"));
+    assert!(
+        hive_type(&nested(65))
+            .unwrap_err()
+            .to_string()
+            .contains("64 levels")
+    );
 }
 
 #[test]
@@ -165,7 +180,9 @@ fn parquet_types_that_arrow_would_damage_stay_whole() {
     let mut column = group.next_column().unwrap().unwrap();
     let last_day = [Int96::from(vec![1_001, 0, 5_373_484])];
     let times = column.typed::<Int96Type>();
-    times.write_batch(&last_day, Some(&[1]), Some(&[0])).unwrap();
+    times
+        .write_batch(&last_day, Some(&[1]), Some(&[0]))
+        .unwrap();
     column.close().unwrap();
     for bytes in [vec![13, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0], vec![0xab; 16]] {
         let mut column = group.next_column().unwrap().unwrap();
@@ -180,7 +197,12 @@ fn parquet_types_that_arrow_would_damage_stay_whole() {
     group.close().unwrap();
     let file = Bytes::from(file.into_inner().unwrap());
 
-    let view = parquet_view(ParquetMetaDataReader::new().parse_and_finish(&file).unwrap()).unwrap();
+    let view = parquet_view(
+        ParquetMetaDataReader::new()
+            .parse_and_finish(&file)
+            .unwrap(),
+    )
+    .unwrap();
     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, view.clone());
     let batch = reader.build().unwrap().next().unwrap().unwrap();
     let mut normalizer = Normalizer::default();

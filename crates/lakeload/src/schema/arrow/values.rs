@@ -97,9 +97,7 @@ impl Normalizer {
                 self.convert("", &cast(array, &LargeList(item.clone()))?, to)
             }
             (Map(..), Map(..)) => self.map(array.as_map(), to),
-            (Struct(_), Struct(fields)) => {
-                Ok(Arc::new(self.structure(array.as_struct(), fields)?))
-            }
+            (Struct(_), Struct(fields)) => Ok(Arc::new(self.structure(array.as_struct(), fields)?)),
             (Union(..), Struct(fields)) => self.union(array.as_union(), fields),
             (_, Utf8) => texts(extension_name, array),
             _ => cast(array, to),
@@ -240,9 +238,7 @@ fn to_utc(micros: i64, zone: Tz) -> Result<i64, ArrowError> {
     let instant = clock.and_then(|clock| zone.from_local_datetime(&clock).earliest());
     instant.map(|time| time.timestamp_micros()).ok_or_else(|| {
         let shown = clock.map_or(micros.to_string(), |clock| clock.to_string());
-        ArrowError::CastError(format!(
-            "{shown} is not a time in {zone}; check --timezone"
-        ))
+        ArrowError::CastError(format!("{shown} is not a time in {zone}; check --timezone"))
     })
 }
 
@@ -297,9 +293,9 @@ fn texts(extension_name: &str, array: &ArrayRef) -> Converted {
         Time32(unit) => each::<Int32Type>(&cast(array, &Int32)?, |count| {
             time_text(nanos(count.into(), unit))
         }),
-        Time64(unit) => each::<Int64Type>(&cast(array, &Int64)?, |count| {
-            time_text(nanos(count, unit))
-        }),
+        Time64(unit) => {
+            each::<Int64Type>(&cast(array, &Int64)?, |count| time_text(nanos(count, unit)))
+        }
         Duration(unit) => each::<Int64Type>(&cast(array, &Int64)?, |count| {
             interval_text(0, 0, nanos(count, unit))
         }),
@@ -311,7 +307,11 @@ fn texts(extension_name: &str, array: &ArrayRef) -> Converted {
             interval_text(0, span.days.into(), time)
         }),
         Interval(IntervalUnit::MonthDayNano) => each::<IntervalMonthDayNanoType>(array, |span| {
-            interval_text(span.months.into(), span.days.into(), span.nanoseconds.into())
+            interval_text(
+                span.months.into(),
+                span.days.into(),
+                span.nanoseconds.into(),
+            )
         }),
         FixedSizeBinary(_) if extension_name == UUID => each_fixed(array, uuid_text),
         FixedSizeBinary(_) if extension_name == INTERVAL => each_fixed(array, parquet_interval),
