@@ -1,13 +1,23 @@
 //! Catalogs of Hive tables. Knows nothing of loads.
 
+#[cfg(test)]
+mod conformance;
+mod ddl;
+#[cfg(test)]
+pub(crate) mod memory;
+mod sqlite;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::partition::Values;
 use crate::schema::Column;
+
+pub use ddl::Dialect;
+pub(crate) use ddl::ddl;
 
 /// `database.name`, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +35,7 @@ impl TableName {
             (1..=128).contains(&part.len()) && part.chars().all(|c| c.is_alphanumeric() || c == '_')
         };
         if !valid(database) || !valid(name) {
-            return Err(crate::Error::usage(format!(
+            return Err(Error::usage(format!(
                 "{} is not a table name: write NAME or DATABASE.NAME, each of at most 128 letters, digits and _",
                 crate::error::quoted(text)
             )));
@@ -54,6 +64,43 @@ pub(crate) struct TableDef {
     pub partition_keys: Vec<Column>,
     /// Those that were set, `lakeload.*` among them. A catalog may report more of its own.
     pub properties: BTreeMap<String, String>,
+}
+
+impl TableDef {
+    /// Whether this table, as a catalog reported it, already is what `wanted` asks for. Comments do
+    /// not count, since catalogs cut them short, and nor do properties that `wanted` does not set.
+    pub(crate) fn satisfies(&self, wanted: &TableDef) -> bool {
+        self.location == wanted.location
+            && same_columns(&self.columns, &wanted.columns)
+            && same_columns(&self.partition_keys, &wanted.partition_keys)
+            && (wanted.properties.iter())
+                .all(|(key, value)| self.properties.get(key) == Some(value))
+    }
+
+    /// This table with the location, columns and properties of `def`.
+    fn altered(&self, def: &TableDef) -> TableDef {
+        let mut altered = self.clone();
+        altered.location.clone_from(&def.location);
+        altered.columns.clone_from(&def.columns);
+        altered.properties.extend(def.properties.clone());
+        altered
+    }
+}
+
+/// Whether the names, types and order are the same.
+fn same_columns(left: &[Column], right: &[Column]) -> bool {
+    left.len() == right.len()
+        && (left.iter().zip(right)).all(|(l, r)| l.name == r.name && l.column_type == r.column_type)
+}
+
+/// No catalog changes a table's partition keys in place.
+fn refuse_new_keys(current: &TableDef, def: &TableDef) -> Option<Written> {
+    (!same_columns(&current.partition_keys, &def.partition_keys))
+        .then(|| Written::Refused("the partition keys differ".into()))
+}
+
+fn no_such_table(name: &TableName) -> Error {
+    Error::not_found(format!("the catalog has no table {name}"))
 }
 
 /// The table property that holds the base path of the dataset that owns the table.
@@ -107,7 +154,7 @@ pub(crate) trait Catalog: Send + Sync + fmt::Debug {
     fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written>;
     /// Drops the table and its partitions, never data. A missing table is no error.
     fn drop_table(&self, name: &TableName) -> Result<()>;
-    /// Every partition, sorted.
+    /// Every partition, sorted. A missing table is `NotFound`, here and in the next two.
     fn partitions(&self, table: &TableDef) -> Result<Vec<Partition>>;
     /// Those of the `wanted` partitions that exist, at a cost that does not grow with the table.
     fn find_partitions(&self, table: &TableDef, wanted: &[Values]) -> Result<Vec<Partition>>;
@@ -125,25 +172,19 @@ pub(crate) trait Catalog: Send + Sync + fmt::Debug {
 /// Opens the catalog at `url`, without connecting yet. `trino_catalog` is a definition's `catalog`,
 /// used when a Trino URL names none.
 pub(crate) fn open(url: &str, trino_catalog: Option<&str>) -> Result<Arc<dyn Catalog>> {
-    todo!()
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    match scheme.to_ascii_lowercase().as_str() {
+        "sqlite" => Ok(Arc::new(sqlite::Sqlite::named(rest)?)),
+        // The text is not shown: it may hold a password.
+        _ => Err(Error::usage(
+            "the catalog must be sqlite://FILE, thrift://HOST:PORT, trino://USER@HOST:PORT/CATALOG \
+             (trino+https:// for TLS) or glue://[REGION]",
+        )),
+    }
 }
 
 /// The SQLite catalog in `file`. The file and its folder are made by the first write, never by a read.
+/// Locations below that folder are stored relative to it, so a local lake can be moved or copied.
 pub(crate) fn sqlite(file: PathBuf) -> Arc<dyn Catalog> {
-    todo!()
-}
-
-/// The SQL dialect of printed DDL.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// Hive, Spark and Athena.
-    Hive,
-    /// Trino's Hive connector.
-    Trino,
-}
-
-/// Runnable statements that create the table and register its partitions.
-pub(crate) fn ddl(table: &TableDef, dialect: Dialect) -> String {
-    todo!()
+    Arc::new(sqlite::Sqlite::embedded(file))
 }

@@ -1,0 +1,345 @@
+//! The one suite that every catalog passes.
+
+use std::path::Path;
+
+use super::{
+    BASE_PROPERTY, COMMIT_PROPERTY, Catalog, Partition, ROLE_PROPERTY, Table, TableDef, TableName,
+    Written,
+};
+use crate::error::ErrorKind;
+use crate::partition::{self, Values};
+use crate::schema::{Column, ColumnType};
+
+/// A database that does not exist yet, and a folder for its tables' locations.
+pub(super) struct Site {
+    database: String,
+    root: String,
+}
+
+/// Columns from `name:type,...`.
+pub(super) fn columns(text: &str) -> Vec<Column> {
+    match format!("struct<{text}>").parse().unwrap() {
+        ColumnType::Struct(columns) => columns,
+        other => panic!("{other} is no struct"),
+    }
+}
+
+/// Some catalogs register only folders that exist, as they do by the time that a load publishes.
+fn folder(url: String) -> String {
+    if let Some(path) = url.strip_prefix("file://") {
+        std::fs::create_dir_all(path).unwrap();
+    }
+    url
+}
+
+impl Site {
+    pub(super) fn new(database: &str, root: &str) -> Self {
+        let (database, root) = (database.into(), root.into());
+        Self { database, root }
+    }
+
+    pub(super) fn table(&self, name: &str) -> TableDef {
+        let base = format!("{}/{name}", self.root);
+        let properties = [
+            (BASE_PROPERTY, &*base),
+            (COMMIT_PROPERTY, "1"),
+            (ROLE_PROPERTY, "all"),
+        ];
+        TableDef {
+            name: TableName::parse(&format!("{}.{name}", self.database)).unwrap(),
+            location: folder(format!("{base}/all.parquet")),
+            columns: columns("id:int,size:struct<cm:double>,note:string"),
+            partition_keys: Vec::new(),
+            properties: properties.map(|(k, v)| (k.into(), v.into())).into(),
+        }
+    }
+
+    pub(super) fn partitioned(&self, name: &str) -> TableDef {
+        TableDef {
+            partition_keys: columns("region:string,n:bigint"),
+            ..self.table(name)
+        }
+    }
+
+    pub(super) fn latest(&self, name: &str, commit: u32) -> TableDef {
+        let mut def = at_commit(&self.table(name), commit);
+        def.location = folder(format!("{}/{name}/_lakeload/versions/v{commit}", self.root));
+        def.properties.insert(ROLE_PROPERTY.into(), "latest".into());
+        def
+    }
+}
+
+pub(super) fn at_commit(def: &TableDef, commit: u32) -> TableDef {
+    let mut def = def.clone();
+    def.properties
+        .insert(COMMIT_PROPERTY.into(), commit.to_string());
+    def
+}
+
+/// A partition of a [`Site::partitioned`] table, in its usual folder.
+pub(super) fn partition(def: &TableDef, region: Option<&str>, n: Option<&str>) -> Partition {
+    let values = vec![region.map(Into::into), n.map(Into::into)];
+    let path = partition::path(["region", "n"], &values);
+    let location = folder(format!("{}/{path}", def.location));
+    Partition { values, location }
+}
+
+fn values(partitions: &[Partition]) -> Vec<Values> {
+    partitions.iter().map(|p| p.values.clone()).collect()
+}
+
+fn sorted(mut partitions: Vec<Partition>) -> Vec<Partition> {
+    partitions.sort();
+    partitions
+}
+
+/// Reads the table, and checks that it is as `def` says.
+#[track_caller]
+pub(super) fn expect(catalog: &dyn Catalog, def: &TableDef) -> Table {
+    let table = catalog
+        .get_table(&def.name)
+        .unwrap()
+        .expect("the table exists");
+    let mut found = table.def.clone();
+    found
+        .properties
+        .retain(|key, _| def.properties.contains_key(key));
+    assert_eq!(found, *def);
+    assert!(table.def.satisfies(def));
+    assert_eq!(table.unsupported, None);
+    table
+}
+
+#[track_caller]
+pub(super) fn create(catalog: &dyn Catalog, def: &TableDef) -> Table {
+    assert_eq!(catalog.create_table(def).unwrap(), Written::Done);
+    expect(catalog, def)
+}
+
+#[track_caller]
+fn alter(catalog: &dyn Catalog, current: &Table, def: &TableDef) -> Table {
+    assert_eq!(catalog.alter_table(current, def).unwrap(), Written::Done);
+    expect(catalog, def)
+}
+
+pub(super) fn run(catalog: &dyn Catalog, site: &Site) {
+    what_is_missing_is_no_error(catalog, site);
+    definitions_come_back_exactly(catalog, site);
+    the_second_create_is_stale(catalog, site);
+    a_latest_table_moves_and_changes_shape_in_place(catalog, site);
+    an_alter_of_an_old_reading_is_stale(catalog, site);
+    added_columns_keep_partitions_and_properties(catalog, site);
+    an_alter_is_done_whole_or_refused_whole(catalog, site);
+    partitions_keep_odd_values(catalog, site);
+    many_partitions_are_all_kept(catalog, site);
+    dropping_leaves_the_data(catalog, site);
+    only_the_users_tables_are_listed(catalog, site);
+}
+
+fn what_is_missing_is_no_error(catalog: &dyn Catalog, site: &Site) {
+    let def = site.partitioned("missing");
+    let one = [partition(&def, Some("a"), Some("1"))];
+    assert!(catalog.get_table(&def.name).unwrap().is_none());
+    catalog.drop_table(&def.name).unwrap();
+    catalog.drop_partitions(&def, &values(&one)).unwrap();
+    let errors = [
+        catalog.partitions(&def).err(),
+        catalog.find_partitions(&def, &values(&one)).err(),
+        catalog.add_partitions(&def, &one).err(),
+    ];
+    for error in errors.map(Option::unwrap) {
+        assert_eq!(error.kind(), ErrorKind::NotFound, "{error}");
+    }
+}
+
+fn definitions_come_back_exactly(catalog: &dyn Catalog, site: &Site) {
+    for mut def in [site.partitioned("order"), site.latest("select", 1)] {
+        def.columns = columns(
+            "a:boolean,b:tinyint,c:smallint,d:int,e:bigint,f:float,g:double,h:decimal(38,9),\
+             i:string,j:varchar(7),k:char(3),l:binary,m:date,from:timestamp,größe:array<string>,\
+             p:map<string,array<timestamp>>,q:struct<select:int,名:struct<x:decimal(5,2)>>",
+        );
+        def.columns[0].comment = Some("It's \"A\" \\ Größe; ${x}".into());
+        def.location = folder(format!("{}/a b+é's", def.location));
+        def.properties
+            .insert("team".into(), "it's \"ours\" \\ é".into());
+        def.properties.insert("Mixed.Case".into(), "Kept".into());
+        create(catalog, &def);
+    }
+}
+
+fn the_second_create_is_stale(catalog: &dyn Catalog, site: &Site) {
+    for (first, second) in [
+        (site.table("twice"), at_commit(&site.table("twice"), 2)),
+        (
+            site.latest("twice_latest", 1),
+            site.latest("twice_latest", 2),
+        ),
+    ] {
+        create(catalog, &first);
+        assert_eq!(catalog.create_table(&second).unwrap(), Written::Stale);
+        expect(catalog, &first);
+    }
+}
+
+fn a_latest_table_moves_and_changes_shape_in_place(catalog: &dyn Catalog, site: &Site) {
+    let first = create(catalog, &site.latest("moving", 1));
+    let second = alter(catalog, &first, &site.latest("moving", 2));
+    let mut reshaped = site.latest("moving", 3);
+    reshaped.columns = columns("size:struct<cm:double,kg:bigint>,id:date");
+    let third = alter(catalog, &second, &reshaped);
+
+    let restored = at_commit(&second.def, 4);
+    alter(catalog, &third, &restored);
+    let former = [first.def.location, third.def.location];
+    for _ in 0..2 {
+        catalog.forget_versions(&restored.name, &former).unwrap();
+    }
+    expect(catalog, &restored);
+}
+
+fn an_alter_of_an_old_reading_is_stale(catalog: &dyn Catalog, site: &Site) {
+    let version = |commit| site.latest("raced", commit);
+    let first = create(catalog, &version(1));
+    let third = alter(catalog, &first, &version(3));
+    assert_eq!(
+        catalog.alter_table(&first, &version(2)).unwrap(),
+        Written::Stale
+    );
+    expect(catalog, &version(3));
+
+    catalog.drop_table(&third.def.name).unwrap();
+    assert_eq!(
+        catalog.alter_table(&third, &version(4)).unwrap(),
+        Written::Stale
+    );
+    assert!(catalog.get_table(&third.def.name).unwrap().is_none());
+    create(catalog, &version(5));
+    assert_eq!(
+        catalog.alter_table(&first, &version(2)).unwrap(),
+        Written::Stale
+    );
+    expect(catalog, &version(5));
+}
+
+fn added_columns_keep_partitions_and_properties(catalog: &dyn Catalog, site: &Site) {
+    let mut def = site.partitioned("growing");
+    def.properties.insert("team".into(), "web".into());
+    let first = create(catalog, &def);
+    let partitions = [partition(&def, Some("a"), Some("1"))];
+    catalog.add_partitions(&def, &partitions).unwrap();
+
+    let mut wider = at_commit(&site.partitioned("growing"), 2);
+    wider.columns = columns("id:int,size:struct<cm:double,kg:bigint>,note:string,at:timestamp");
+    wider.columns[3].comment = Some("At".into());
+    let second = alter(catalog, &first, &wider);
+    assert_eq!(second.def.properties["team"], "web");
+    assert_eq!(catalog.partitions(&wider).unwrap(), partitions);
+    assert_eq!(
+        catalog.alter_table(&first, &at_commit(&def, 3)).unwrap(),
+        Written::Stale
+    );
+}
+
+fn an_alter_is_done_whole_or_refused_whole(catalog: &dyn Catalog, site: &Site) {
+    let def = site.partitioned("retyped");
+    let first = create(catalog, &def);
+    let mut rekeyed = at_commit(&def, 2);
+    rekeyed.partition_keys = columns("year:string");
+    let written = catalog.alter_table(&first, &rekeyed).unwrap();
+    assert!(matches!(written, Written::Refused(_)), "{written:?}");
+    expect(catalog, &def);
+
+    let mut retyped = at_commit(&def, 2);
+    retyped.columns = columns("note:date,id:bigint");
+    match catalog.alter_table(&first, &retyped).unwrap() {
+        Written::Done => expect(catalog, &retyped),
+        Written::Refused(_) => expect(catalog, &def),
+        Written::Stale => panic!("nobody else changed the table"),
+    };
+}
+
+fn partitions_keep_odd_values(catalog: &dyn Catalog, site: &Site) {
+    let def = site.partitioned("odd");
+    create(catalog, &def);
+    assert_eq!(catalog.partitions(&def).unwrap(), []);
+    let regions = [
+        "a/b=c",
+        "50% + #1?",
+        "It's \"É\" \\",
+        "null",
+        "Up",
+        "up",
+        "x:y",
+        "%2F",
+    ];
+    let mut all: Vec<_> = (regions.iter())
+        .map(|region| partition(&def, Some(region), Some("-1")))
+        .collect();
+    all.extend([
+        partition(&def, None, Some("2")),
+        partition(&def, Some("a"), None),
+    ]);
+    catalog.add_partitions(&def, &all[..3]).unwrap();
+    catalog.add_partitions(&def, &all).unwrap();
+    assert_eq!(catalog.partitions(&def).unwrap(), sorted(all.clone()));
+
+    let moved = Partition {
+        location: folder(format!("{}/elsewhere", site.root)),
+        ..all[0].clone()
+    };
+    catalog.add_partitions(&def, &[moved]).unwrap();
+    let mut wanted = values(&all);
+    wanted.push(vec![Some("absent".into()), Some("1".into())]);
+    let found = catalog.find_partitions(&def, &wanted).unwrap();
+    assert_eq!(sorted(found), sorted(all.clone()));
+    assert_eq!(catalog.find_partitions(&def, &[]).unwrap(), []);
+
+    wanted.remove(5);
+    catalog.drop_partitions(&def, &wanted).unwrap();
+    assert_eq!(catalog.partitions(&def).unwrap(), [all[5].clone()]);
+}
+
+fn many_partitions_are_all_kept(catalog: &dyn Catalog, site: &Site) {
+    let def = site.partitioned("many");
+    create(catalog, &def);
+    let all: Vec<_> = (0..330)
+        .map(|n| partition(&def, Some("r"), Some(&n.to_string())))
+        .collect();
+    catalog.add_partitions(&def, &all).unwrap();
+    assert_eq!(catalog.partitions(&def).unwrap(), sorted(all.clone()));
+    catalog.drop_partitions(&def, &values(&all[..30])).unwrap();
+    let found = catalog.find_partitions(&def, &values(&all)).unwrap();
+    assert_eq!(sorted(found), sorted(all[30..].to_vec()));
+}
+
+fn dropping_leaves_the_data(catalog: &dyn Catalog, site: &Site) {
+    let def = site.partitioned("dropped");
+    create(catalog, &def);
+    let both = ["a", "b"].map(|region| partition(&def, Some(region), Some("1")));
+    let files: Vec<_> = (both.iter())
+        .filter_map(|partition| partition.location.strip_prefix("file://"))
+        .map(|path| Path::new(path).join("data.parquet"))
+        .collect();
+    files
+        .iter()
+        .for_each(|file| std::fs::write(file, "rows").unwrap());
+    catalog.add_partitions(&def, &both).unwrap();
+    catalog.drop_partitions(&def, &values(&both[..1])).unwrap();
+    catalog.drop_table(&def.name).unwrap();
+    assert!(catalog.get_table(&def.name).unwrap().is_none());
+    assert!(files.iter().all(|file| file.exists()));
+
+    create(catalog, &def);
+    assert_eq!(catalog.partitions(&def).unwrap(), []);
+    catalog.drop_table(&def.name).unwrap();
+}
+
+fn only_the_users_tables_are_listed(catalog: &dyn Catalog, site: &Site) {
+    let all = catalog.list_tables().unwrap();
+    assert!(all.is_sorted());
+    let ours = all.iter().filter(|name| name.database == site.database);
+    let names: Vec<_> = ours.map(|name| name.name.as_str()).collect();
+    let expected = "growing many moving odd order raced retyped select twice twice_latest";
+    assert_eq!(names.join(" "), expected);
+}

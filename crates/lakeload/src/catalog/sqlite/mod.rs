@@ -1,0 +1,399 @@
+//! The embedded catalog: one SQLite file.
+//!
+//! Each call is one transaction on a connection of its own, in rollback-journal mode, so the file
+//! can be shared by any number of processes and read from a folder that cannot be written.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior, params};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BASE_PROPERTY, Catalog, Partition, Table, TableDef, TableName, Written, no_such_table,
+    refuse_new_keys,
+};
+use crate::error::{Error, ErrorKind, Result};
+use crate::partition::Values;
+use crate::schema::Column;
+
+/// The layout of the file, kept in its `user_version`.
+const FORMAT: i64 = 1;
+/// `LAKE`, kept in the file's `application_id`.
+const APPLICATION: i64 = 0x4c41_4b45;
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+/// An `id` is never used twice, so with `version` it names one definition for good.
+const SCHEMA: &str = "
+    CREATE TABLE tables (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        database TEXT NOT NULL,
+        name TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        definition TEXT NOT NULL,
+        UNIQUE (database, name)
+    );
+    CREATE TABLE partitions (
+        table_id INTEGER NOT NULL,
+        key_values TEXT NOT NULL,
+        location TEXT NOT NULL,
+        PRIMARY KEY (table_id, key_values)
+    ) WITHOUT ROWID;";
+
+#[derive(Debug)]
+pub(super) struct Sqlite {
+    file: PathBuf,
+    /// The URL of the file's folder, with a slash at the end. A stored `./` stands for it.
+    folder: String,
+    /// Whether locations in that folder are written with `./`.
+    relative: bool,
+}
+
+/// The `definition` column.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    location: String,
+    columns: Vec<Column>,
+    partition_keys: Vec<Column>,
+    properties: BTreeMap<String, String>,
+}
+
+/// An error that does not name the file yet.
+enum Failure {
+    Sqlite(rusqlite::Error),
+    Json(serde_json::Error),
+    Ours(Error),
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Json(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Ours(error)
+    }
+}
+
+impl Sqlite {
+    /// The catalog that moves with the folder that it is in.
+    pub(super) fn embedded(file: PathBuf) -> Self {
+        let file = std::path::absolute(&file).unwrap_or(file);
+        let folder = file.parent().unwrap_or(Path::new("/")).to_string_lossy();
+        Self {
+            folder: format!("file://{}/", folder.trim_end_matches('/')),
+            file,
+            relative: true,
+        }
+    }
+
+    /// The catalog at `sqlite://FILE`.
+    pub(super) fn named(file: &str) -> Result<Self> {
+        if file.is_empty() || Path::new(file).is_dir() {
+            return Err(Error::usage(
+                "a SQLite catalog needs a file, as in sqlite://catalog.db or sqlite:///data/catalog.db",
+            ));
+        }
+        let file = std::fs::canonicalize(file).unwrap_or_else(|_| file.into());
+        Ok(Self {
+            relative: false,
+            ..Self::embedded(file)
+        })
+    }
+
+    fn shorten(&self, location: &str) -> String {
+        match location.strip_prefix(&self.folder) {
+            Some(below) if self.relative => format!("./{below}"),
+            _ => location.into(),
+        }
+    }
+
+    fn expand(&self, location: &str) -> String {
+        match location.strip_prefix("./") {
+            Some(below) => format!("{}{below}", self.folder),
+            None => location.into(),
+        }
+    }
+
+    fn encode(&self, def: &TableDef) -> Result<String, Failure> {
+        let mut properties = def.properties.clone();
+        if let Some(base) = properties.get_mut(BASE_PROPERTY) {
+            *base = self.shorten(base);
+        }
+        Ok(serde_json::to_string(&Stored {
+            location: self.shorten(&def.location),
+            columns: def.columns.clone(),
+            partition_keys: def.partition_keys.clone(),
+            properties,
+        })?)
+    }
+
+    fn table(&self, db: &Connection, name: &TableName) -> Result<Option<Table>, Failure> {
+        let row: Option<(i64, i64, String)> = db
+            .query_row(
+                "SELECT id, version, definition FROM tables WHERE database = ? AND name = ?",
+                [&name.database, &name.name],
+                |row| row.try_into(),
+            )
+            .optional()?;
+        let Some((id, version, definition)) = row else {
+            return Ok(None);
+        };
+        let mut stored: Stored = serde_json::from_str(&definition)?;
+        if let Some(base) = stored.properties.get_mut(BASE_PROPERTY) {
+            *base = self.expand(base);
+        }
+        Ok(Some(Table {
+            def: TableDef {
+                name: name.clone(),
+                location: self.expand(&stored.location),
+                columns: stored.columns,
+                partition_keys: stored.partition_keys,
+                properties: stored.properties,
+            },
+            unsupported: None,
+            token: format!("{id}.{version}").into_bytes(),
+        }))
+    }
+
+    fn connect(&self, extra: OpenFlags) -> rusqlite::Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | extra;
+        let db = Connection::open_with_flags(&self.file, flags)?;
+        db.busy_timeout(LOCK_WAIT)?;
+        Ok(db)
+    }
+
+    /// Runs `work` on one state of the catalog. `None` if nothing was ever written.
+    fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Failure>) -> Result<Option<T>> {
+        let attempt = || {
+            if matches!(self.file.try_exists(), Ok(false)) {
+                return Ok(None);
+            }
+            let mut db = self.connect(OpenFlags::empty())?;
+            let transaction = db.transaction()?;
+            (is_set_up(&transaction)?.then(|| work(&transaction))).transpose()
+        };
+        attempt().map_err(|failure| self.explain(failure))
+    }
+
+    /// Runs `work` under the write lock, and commits if it succeeds.
+    fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Failure>) -> Result<T> {
+        let attempt = || {
+            if let Some(folder) = self.file.parent() {
+                std::fs::create_dir_all(folder).map_err(|error| {
+                    Error::wrap(ErrorKind::Unavailable, "cannot make its folder", error)
+                })?;
+            }
+            let mut db = self.connect(OpenFlags::SQLITE_OPEN_CREATE)?;
+            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if !is_set_up(&transaction)? {
+                transaction.execute_batch(SCHEMA)?;
+                transaction.pragma_update(None, "application_id", APPLICATION)?;
+                transaction.pragma_update(None, "user_version", FORMAT)?;
+            }
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        };
+        attempt().map_err(|failure| self.explain(failure))
+    }
+
+    fn explain(&self, failure: Failure) -> Error {
+        let damaged = |error: &dyn std::fmt::Display| {
+            Error::corrupt(format!(
+                "the file is damaged or is no catalog ({error}); move it away, then run \
+                 `lakeload repair BASE_PATH` for each dataset"
+            ))
+        };
+        let error = match failure {
+            Failure::Ours(error) => error,
+            Failure::Json(error) => damaged(&error),
+            Failure::Sqlite(error) => match error.sqlite_error_code() {
+                Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) | None => {
+                    damaged(&error)
+                }
+                Some(_) => Error::unavailable(error.to_string()),
+            },
+        };
+        error.context(format_args!("catalog {}", self.address()))
+    }
+}
+
+/// False for an empty file. Another program's database and a newer format are errors.
+fn is_set_up(db: &Connection) -> Result<bool, Failure> {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+    if pragma("application_id")? != APPLICATION {
+        if pragma("schema_version")? == 0 {
+            return Ok(false);
+        }
+        let message = "the file is another program's database; give --catalog a file of its own";
+        return Err(Error::usage(message).into());
+    }
+    match pragma("user_version")? {
+        FORMAT => Ok(true),
+        format => Err(Error::corrupt(format!(
+            "the file has format {format}, and this lakeload knows only format {FORMAT}; upgrade lakeload"
+        ))
+        .into()),
+    }
+}
+
+fn table_id(db: &Connection, name: &TableName) -> rusqlite::Result<Option<i64>> {
+    db.query_row(
+        "SELECT id FROM tables WHERE database = ? AND name = ?",
+        [&name.database, &name.name],
+        |row| row.get(0),
+    )
+    .optional()
+}
+
+fn existing_id(db: &Connection, name: &TableName) -> Result<i64, Failure> {
+    Ok(table_id(db, name)?.ok_or_else(|| no_such_table(name))?)
+}
+
+impl Catalog for Sqlite {
+    fn address(&self) -> String {
+        format!("sqlite://{}", self.file.display())
+    }
+
+    fn list_tables(&self) -> Result<Vec<TableName>> {
+        let names = self.read(|db| {
+            let mut select = db.prepare("SELECT database, name FROM tables ORDER BY 1, 2")?;
+            let rows = select.query_map([], |row| {
+                let (database, name) = row.try_into()?;
+                Ok(TableName { database, name })
+            })?;
+            Ok(rows.collect::<rusqlite::Result<_>>()?)
+        })?;
+        Ok(names.unwrap_or_default())
+    }
+
+    fn get_table(&self, name: &TableName) -> Result<Option<Table>> {
+        Ok(self.read(|db| self.table(db, name))?.flatten())
+    }
+
+    fn create_table(&self, def: &TableDef) -> Result<Written> {
+        self.write(|db| {
+            let added = db.execute(
+                "INSERT INTO tables (database, name, version, definition) VALUES (?, ?, 1, ?)
+                 ON CONFLICT DO NOTHING",
+                [&def.name.database, &def.name.name, &self.encode(def)?],
+            )?;
+            Ok(if added == 1 {
+                Written::Done
+            } else {
+                Written::Stale
+            })
+        })
+    }
+
+    fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written> {
+        self.write(|db| {
+            if (self.table(db, &def.name)?).is_none_or(|table| table.token != current.token) {
+                return Ok(Written::Stale);
+            }
+            if let Some(refusal) = refuse_new_keys(&current.def, def) {
+                return Ok(refusal);
+            }
+            let definition = self.encode(&current.def.altered(def))?;
+            db.execute(
+                "UPDATE tables SET version = version + 1, definition = ? WHERE database = ? AND name = ?",
+                [&definition, &def.name.database, &def.name.name],
+            )?;
+            Ok(Written::Done)
+        })
+    }
+
+    fn drop_table(&self, name: &TableName) -> Result<()> {
+        self.write(|db| {
+            let id = table_id(db, name)?;
+            db.execute("DELETE FROM partitions WHERE table_id = ?", [id])?;
+            db.execute("DELETE FROM tables WHERE id = ?", [id])?;
+            Ok(())
+        })
+    }
+
+    fn partitions(&self, table: &TableDef) -> Result<Vec<Partition>> {
+        let found = self.read(|db| {
+            let mut select =
+                db.prepare("SELECT key_values, location FROM partitions WHERE table_id = ?")?;
+            let mut rows = select.query([existing_id(db, &table.name)?])?;
+            let mut found = Vec::new();
+            while let Some(row) = rows.next()? {
+                let (values, location): (String, String) = row.try_into()?;
+                found.push(Partition {
+                    values: serde_json::from_str(&values)?,
+                    location: self.expand(&location),
+                });
+            }
+            found.sort();
+            Ok(found)
+        })?;
+        found.ok_or_else(|| no_such_table(&table.name))
+    }
+
+    fn find_partitions(&self, table: &TableDef, wanted: &[Values]) -> Result<Vec<Partition>> {
+        let found = self.read(|db| {
+            let id = existing_id(db, &table.name)?;
+            let mut select = db
+                .prepare("SELECT location FROM partitions WHERE table_id = ? AND key_values = ?")?;
+            let mut found = Vec::new();
+            for values in wanted {
+                let location: Option<String> = select
+                    .query_row(params![id, serde_json::to_string(values)?], |row| {
+                        row.get(0)
+                    })
+                    .optional()?;
+                found.extend(location.map(|location| Partition {
+                    values: values.clone(),
+                    location: self.expand(&location),
+                }));
+            }
+            Ok(found)
+        })?;
+        found.ok_or_else(|| no_such_table(&table.name))
+    }
+
+    fn add_partitions(&self, table: &TableDef, partitions: &[Partition]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        self.write(|db| {
+            let id = existing_id(db, &table.name)?;
+            let mut insert =
+                db.prepare("INSERT INTO partitions VALUES (?, ?, ?) ON CONFLICT DO NOTHING")?;
+            for partition in partitions {
+                let values = serde_json::to_string(&partition.values)?;
+                insert.execute(params![id, values, self.shorten(&partition.location)])?;
+            }
+            Ok(())
+        })
+    }
+
+    fn drop_partitions(&self, table: &TableDef, partitions: &[Values]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        self.write(|db| {
+            let id = table_id(db, &table.name)?;
+            let mut delete =
+                db.prepare("DELETE FROM partitions WHERE table_id = ? AND key_values = ?")?;
+            for values in partitions {
+                delete.execute(params![id, serde_json::to_string(values)?])?;
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;
