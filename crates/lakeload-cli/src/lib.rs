@@ -1,1 +1,38 @@
-//! cli
+//! The `lakeload` command, as a function, so that the binary and the Python package share it.
+
+mod args;
+mod commands;
+mod definitions;
+mod failure;
+mod progress;
+mod reply;
+mod signals;
+mod table;
+mod terminal;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::failure::{Failure, Status};
+
+/// Runs one command line, whose first item is the program's name, and returns the exit status.
+///
+/// Commands that can be stopped take over `SIGINT` and `SIGTERM` for the rest of the process.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let status = match Cli::try_parse_from(&args) {
+        Ok(cli) => match cli.run() {
+            Ok(reply) => reply.print(cli.global.json),
+            Err(failure) => failure.print(cli.global.json),
+        },
+        Err(help) if !help.use_stderr() => {
+            // Help goes to a pager that may close early, which is no failure.
+            let _ = help.print();
+            Status::Done
+        }
+        Err(error) => Failure::from(error).print(args.iter().any(|arg| arg == "--json")),
+    };
+    status as u8
+}

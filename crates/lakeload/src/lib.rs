@@ -17,6 +17,8 @@ mod storage;
 mod upkeep;
 mod write;
 
+pub use catalog::Dialect;
+
 pub use definition::{Definition, LoadOptions, MaxRejects, Strategy};
 pub use definition::{parse_size, parse_span, parse_time};
 
@@ -28,7 +30,7 @@ pub use monitor::Monitor;
 
 pub use partition::{PartitionFormat, Partitioning};
 
-pub use read::{ReadOptions, Rows};
+pub use read::{OutputFormat, PartitionFiles, PartitionInfo, ReadOptions, Rows, TableInfo};
 
 pub use schema::{Column, ColumnType, DeclaredSchema, Evolve};
 

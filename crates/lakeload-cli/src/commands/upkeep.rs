@@ -1,0 +1,282 @@
+//! `verify`, `repair`, `expire`, `compact`, `restore`, `alter`, `adopt` and `drop`
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use clap::Args;
+use lakeload::{
+    AdoptOptions, AlterOptions, CompactOptions, DropOptions, ErrorKind, ExpireOptions, Lake,
+    LoadOptions, RestoreOptions, UpkeepReport, parse_size, parse_span, parse_time,
+};
+
+use crate::failure::{Failure, Result, Status};
+use crate::reply::{Reply, counted};
+use crate::{progress, terminal};
+
+#[derive(Debug, Args)]
+struct Target {
+    /// NAME or DATABASE.NAME
+    dataset: String,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// `verb` is what was done to the dataset, such as `Compacted`.
+fn summary(verb: &str, report: &UpkeepReport) -> Reply {
+    let mut reply = Reply::new(report).warnings(&report.warnings);
+    let dataset = &report.dataset;
+    reply.line(match report.commit {
+        _ if report.dry_run => format!("Dry run on {dataset}; nothing was changed"),
+        Some(commit) => format!("{verb} {dataset} as commit {commit}"),
+        None => format!("{verb} {dataset}"),
+    });
+    for (label, planned, files) in [
+        ("added", "add", &report.added),
+        ("removed", "remove", &report.removed),
+    ] {
+        if report.dry_run {
+            files.iter().for_each(|file| reply.detail(planned, file));
+        } else if !files.is_empty() {
+            reply.detail(label, counted(files.len() as u64, "file"));
+        }
+    }
+    if !report.tables.is_empty() {
+        reply.detail("tables", report.tables.join(", "));
+    }
+    for note in &report.notes {
+        reply.detail("note", note);
+    }
+    reply.change(dataset, report.pending)
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Verify {
+    /// NAME or DATABASE.NAME
+    dataset: String,
+}
+
+impl Verify {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let found = lake.verify(&self.dataset)?;
+        let (verdict, status) = match found.differences.len() {
+            0 => ("no differences".into(), Status::Done),
+            count => (counted(count as u64, "difference"), Status::Failed),
+        };
+        let mut reply = Reply::new(&found).status(status);
+        let files = counted(found.files, "file");
+        reply.line(format!(
+            "Checked {} at commit {}: {files}, {verdict}",
+            found.dataset, found.commit
+        ));
+        for difference in &found.differences {
+            reply.line(format!("  {difference}"));
+        }
+        Ok(reply)
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Repair {
+    /// NAME or DATABASE.NAME, or the base path of a dataset that the catalog does not know
+    dataset: String,
+}
+
+impl Repair {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        Ok(summary("Repaired", &lake.repair(&self.dataset)?))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Expire {
+    #[command(flatten)]
+    target: Target,
+    /// Delete snapshots and date partitions older than this, such as 7d [default: the dataset's --retain]
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    older_than: Option<Duration>,
+    /// The time that the span counts back from; never later than the clock [default: now]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<DateTime<Utc>>,
+    /// How long superseded files, and those of unfinished loads, stay [default: 1h]
+    #[arg(long, value_name = "SPAN", value_parser = parse_span)]
+    grace: Option<Duration>,
+}
+
+impl Expire {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let mut options = ExpireOptions::default();
+        options.older_than = self.older_than;
+        options.at = self.at;
+        options.grace = self.grace;
+        options.dry_run = self.target.dry_run;
+        Ok(summary(
+            "Expired",
+            &lake.expire(&self.target.dataset, &options)?,
+        ))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Compact {
+    #[command(flatten)]
+    target: Target,
+    /// Merge files up to this size [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    target_size: Option<u64>,
+    /// Only partitions whose keys meet this SQL condition
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    filter: Option<String>,
+}
+
+impl Compact {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let mut options = CompactOptions::default();
+        options.target_size = self.target_size;
+        options.filter = self.filter.clone();
+        options.dry_run = self.target.dry_run;
+        let report = progress::watch(&options.monitor, || {
+            lake.compact(&self.target.dataset, &options)
+        })??;
+        Ok(summary("Compacted", &report))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Restore {
+    #[command(flatten)]
+    target: Target,
+    /// Bring back the state after this commit, as `lakeload history` numbers it
+    #[arg(long, value_name = "N")]
+    commit: u64,
+}
+
+impl Restore {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let mut options = RestoreOptions::default();
+        options.dry_run = self.target.dry_run;
+        Ok(summary(
+            "Restored",
+            &lake.restore(&self.target.dataset, self.commit, &options)?,
+        ))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Alter {
+    #[command(flatten)]
+    target: Target,
+    /// A column and its new Hive type; may be repeated
+    #[arg(long = "type", value_name = "COLUMN=TYPE", required = true)]
+    types: Vec<String>,
+}
+
+impl Alter {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let mut parsed = LoadOptions::default();
+        for text in &self.types {
+            parsed.set("type", text)?;
+        }
+        let mut options = AlterOptions::default();
+        options.types = parsed.types;
+        options.dry_run = self.target.dry_run;
+        let report = progress::watch(&options.monitor, || {
+            lake.alter(&self.target.dataset, &options)
+        })??;
+        Ok(summary("Altered", &report))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Adopt {
+    #[command(flatten)]
+    target: Target,
+    /// The folder: a path under the lake, or a URL [default: DATABASE/NAME]
+    #[arg(long, value_name = "PATH")]
+    base_path: Option<String>,
+    /// full_load, full_load_append, append or snapshot [default: as the layout shows]
+    #[arg(long)]
+    strategy: Option<String>,
+    /// What later loads are partitioned by [default: as the folders' names show]
+    #[arg(long, value_name = "SPEC")]
+    partition_by: Option<String>,
+    /// Later loads are not partitioned
+    #[arg(long, conflicts_with = "partition_by")]
+    no_partitioning: bool,
+}
+
+impl Adopt {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        let mut parsed = LoadOptions::default();
+        for (name, value) in [
+            ("strategy", self.strategy.as_deref()),
+            ("partition-by", self.partition_by.as_deref()),
+            ("no-partitioning", self.no_partitioning.then_some("true")),
+        ] {
+            value.map(|value| parsed.set(name, value)).transpose()?;
+        }
+        let mut options = AdoptOptions::default();
+        options.base_path = self.base_path.clone();
+        options.strategy = parsed.strategy;
+        options.partitioning = parsed.partitioning;
+        options.dry_run = self.target.dry_run;
+        Ok(summary(
+            "Adopted",
+            &lake.adopt(&self.target.dataset, &options)?,
+        ))
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Drop {
+    #[command(flatten)]
+    target: Target,
+    /// Also delete the data files that the log knows, after asking
+    #[arg(long)]
+    delete_data: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Drop {
+    pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
+        if self.delete_data && !self.yes && !self.target.dry_run {
+            confirm(&self.drop(lake, true)?)?;
+        }
+        Ok(summary("Dropped", &self.drop(lake, self.target.dry_run)?))
+    }
+
+    fn drop(&self, lake: &Lake, dry_run: bool) -> lakeload::Result<UpkeepReport> {
+        let mut options = DropOptions::default();
+        options.delete_data = self.delete_data;
+        options.dry_run = dry_run;
+        lake.drop_dataset(&self.target.dataset, &options)
+    }
+}
+
+fn confirm(plan: &UpkeepReport) -> Result<()> {
+    let loss = format!(
+        "this deletes {} of {} for good",
+        counted(plan.removed.len() as u64, "file"),
+        plan.dataset
+    );
+    if !io::stdin().is_terminal() {
+        return Err(Failure::usage(format!(
+            "{loss}, and there is no terminal to ask on: add --yes"
+        )));
+    }
+    terminal::complain("warning", format!("{loss}. Go on? [y/N]"));
+    let mut answer = String::new();
+    io::stdin()
+        .read_line(&mut answer)
+        .map_err(|error| Failure::io("cannot read the answer", error))?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Failure::new(
+            ErrorKind::Cancelled,
+            "not confirmed; nothing was dropped",
+        )),
+    }
+}

@@ -1,0 +1,53 @@
+//! Long work: a progress bar on a terminal, and stopping on a signal.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use lakeload::Monitor;
+
+use crate::failure::Result;
+use crate::reply::counted;
+use crate::signals;
+
+/// Shorter work shows no bar.
+const QUIET: Duration = Duration::from_millis(500);
+const TICK: Duration = Duration::from_millis(100);
+
+/// Runs `work`, which reports to `monitor` and is stopped through it.
+pub(crate) fn watch<T>(monitor: &Monitor, work: impl FnOnce() -> T) -> Result<T> {
+    let stopper = monitor.clone();
+    signals::on_stop(move || stopper.cancel())?;
+    if !std::io::stderr().is_terminal() {
+        return Ok(work());
+    }
+    Ok(std::thread::scope(|scope| {
+        let (_working, done) = mpsc::channel();
+        scope.spawn(move || draw(monitor, &done));
+        work()
+    }))
+}
+
+/// Draws until the other end of `done` is dropped.
+fn draw(monitor: &Monitor, done: &Receiver<()>) {
+    let started = Instant::now();
+    let bar = ProgressBar::no_length();
+    while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+        if started.elapsed() < QUIET {
+            continue;
+        }
+        let template = match monitor.bytes_total() {
+            Some(total) => {
+                bar.set_length(total);
+                "{wide_bar} {percent:>3}%  {binary_bytes_per_sec}  {msg}  {elapsed}"
+            }
+            None => "{spinner} {msg}  {elapsed}",
+        };
+        bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        bar.set_position(monitor.bytes_read());
+        bar.set_message(counted(monitor.rows(), "row"));
+        bar.tick();
+    }
+    bar.finish_and_clear();
+}

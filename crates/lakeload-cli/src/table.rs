@@ -1,0 +1,71 @@
+//! Text in aligned columns.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::terminal::one_line;
+
+/// A longer cell is printed whole, and pushes the rest of its own line aside.
+const WIDEST_COLUMN: usize = 80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Align {
+    Left,
+    Right,
+}
+
+/// A table that can be printed in pieces. Its columns widen as rows arrive.
+#[derive(Debug)]
+pub(crate) struct Table {
+    columns: Vec<(Align, usize)>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub(crate) fn new<'a>(headers: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
+        let (names, columns): (Vec<_>, _) = headers
+            .into_iter()
+            .map(|(name, align)| (name, (align, 0)))
+            .unzip();
+        let mut table = Self {
+            columns,
+            rows: Vec::new(),
+        };
+        table.push(names);
+        table
+    }
+
+    pub(crate) fn push(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let row: Vec<String> = cells
+            .into_iter()
+            .map(|cell| one_line(cell.as_ref()).into_owned())
+            .collect();
+        for (cell, (_, width)) in row.iter().zip(&mut self.columns) {
+            *width = cell.width().clamp(*width, WIDEST_COLUMN);
+        }
+        self.rows.push(row);
+    }
+
+    /// The lines that were pushed since the last call.
+    pub(crate) fn take(&mut self) -> String {
+        let mut text = String::new();
+        for row in self.rows.drain(..) {
+            let mut gap = 0;
+            for (cell, (align, width)) in row.iter().zip(&self.columns) {
+                let padding = width.saturating_sub(cell.width());
+                let (before, after) = if *align == Align::Right {
+                    (padding, 0)
+                } else {
+                    (0, padding)
+                };
+                gap += before;
+                if !cell.is_empty() {
+                    text.extend(std::iter::repeat_n(' ', std::mem::take(&mut gap)));
+                    text.push_str(cell);
+                }
+                gap += after + 2;
+            }
+            text.push('\n');
+        }
+        text
+    }
+}

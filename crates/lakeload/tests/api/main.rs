@@ -1,0 +1,3 @@
+//! Tests of the public API, one module a topic.
+
+mod support;
