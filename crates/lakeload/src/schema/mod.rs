@@ -1,6 +1,8 @@
 //! Names, Hive types, evolution, alignment and validation. No I/O.
 
 pub(crate) mod arrow;
+pub(crate) mod infer;
+pub(crate) mod scalar;
 mod types;
 
 use arrow_array::{ArrayRef, RecordBatch};

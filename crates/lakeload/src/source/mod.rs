@@ -1,5 +1,21 @@
 //! Inputs: bytes in, record batches out. Knows nothing of lakes.
 
+mod avro;
+mod batches;
+mod blob;
+mod chunks;
+mod columns;
+mod excel;
+mod ipc;
+mod json;
+mod output;
+mod parquet;
+mod postgres;
+mod reader;
+mod run;
+mod sqlite;
+mod text;
+
 use std::io::Read;
 
 use arrow_array::{RecordBatch, RecordBatchReader};

@@ -1,0 +1,396 @@
+//! The narrowest type that changes no value.
+//!
+//! [`Evidence`] and [`Shape`] only ever grow, and merge in any order to the same result, so a
+//! column's type does not depend on how its values were split among threads or inputs.
+
+use super::scalar::{Calendar, DateOrder, Number, parse_bigint};
+use super::{Column, ColumnType, Expect};
+
+/// What the numbers in a column need.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Numbers {
+    any: bool,
+    /// One is written with a fraction or an exponent.
+    not_plain: bool,
+    /// One is not whole, or is beyond 64 bits.
+    not_whole: bool,
+    not_double: bool,
+    /// Every bit that a whole number's magnitude has set.
+    magnitude: u64,
+    precision: u32,
+    whole_digits: u32,
+    places: u32,
+    needed_places: u32,
+}
+
+impl Numbers {
+    /// Returns false, and learns nothing, if `text` is no number.
+    pub(crate) fn observe(&mut self, text: &[u8]) -> bool {
+        if let Some(value) = parse_bigint(text).filter(|_| text.len() <= 15) {
+            self.observe_small_bigint(value);
+            return true;
+        }
+        let Some(number) = Number::parse(text) else {
+            return false;
+        };
+        let whole = number.to_whole();
+        self.merge(&Self {
+            any: true,
+            not_plain: !number.is_plain(),
+            not_whole: whole.is_none(),
+            not_double: self.not_double || number.to_double().is_none(),
+            magnitude: whole.map_or(0, magnitude),
+            precision: number.precision(),
+            whole_digits: number.whole_digits(),
+            places: number.places(),
+            needed_places: number.needed_places(),
+        });
+        true
+    }
+
+    /// A whole number of at most 15 digits. The least and the greatest stand for those between.
+    #[inline]
+    pub(crate) fn observe_small_bigint(&mut self, value: i64) {
+        let digits = value
+            .unsigned_abs()
+            .checked_ilog10()
+            .map_or(0, |log| log + 1);
+        self.any = true;
+        self.magnitude |= magnitude(value);
+        self.precision = self.precision.max(digits);
+        self.whole_digits = self.whole_digits.max(digits);
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.any |= other.any;
+        self.not_plain |= other.not_plain;
+        self.not_whole |= other.not_whole;
+        self.not_double |= other.not_double;
+        self.magnitude |= other.magnitude;
+        self.precision = self.precision.max(other.precision);
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.places = self.places.max(other.places);
+        self.needed_places = self.needed_places.max(other.needed_places);
+    }
+
+    fn infer(&self) -> ColumnType {
+        if !self.not_plain && !self.not_whole {
+            return ColumnType::BigInt;
+        }
+        if !self.not_double {
+            return ColumnType::Double;
+        }
+        let mut scales = [self.places, self.needed_places].into_iter();
+        match scales.find(|scale| self.whole_digits + scale <= 38) {
+            Some(scale) => ColumnType::Decimal(38, scale as u8),
+            None => ColumnType::String,
+        }
+    }
+
+    fn fit(&self, column_type: &ColumnType) -> bool {
+        let within = |bits: u32| !self.not_whole && self.magnitude >> (bits - 1) == 0;
+        match *column_type {
+            ColumnType::TinyInt => within(8),
+            ColumnType::SmallInt => within(16),
+            ColumnType::Int => within(32),
+            ColumnType::BigInt => within(64),
+            ColumnType::Float => {
+                self.precision <= 6 && self.whole_digits.max(self.needed_places) < 38
+            }
+            ColumnType::Double => !self.not_double,
+            ColumnType::Decimal(precision, scale) => {
+                self.needed_places <= scale.into()
+                    && self.whole_digits <= (precision - scale).into()
+            }
+            _ => false,
+        }
+    }
+}
+
+fn magnitude(value: i64) -> u64 {
+    (value ^ (value >> 63)) as u64
+}
+
+/// What the values of a column, written as text, allow it to be. The default has seen only nulls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Evidence {
+    /// A value that can only be text.
+    pub text: bool,
+    pub boolean: bool,
+    /// `NA` or its like: null beside other values, else text.
+    pub null_word: bool,
+    pub numbers: Numbers,
+    /// A date with no time of day.
+    pub date: bool,
+    pub timestamp: bool,
+    day_first: bool,
+    month_first: bool,
+    /// A date such as `03/04/2025`, which reads both ways.
+    either_order: bool,
+    /// A date such as `03.04.2025`, which by custom has the day first.
+    dotted: bool,
+}
+
+impl Evidence {
+    /// Returns false, and learns nothing, if `text` is neither a date nor a time.
+    pub(crate) fn observe_moment(&mut self, text: &[u8], calendar: &Calendar) -> bool {
+        let read = |order| calendar.parse(text, order);
+        let moment = read(None).or_else(|| {
+            let (day, month) = (
+                read(Some(DateOrder::DayFirst)),
+                read(Some(DateOrder::MonthFirst)),
+            );
+            match (day, month) {
+                (Some(_), Some(_)) if text[..3].contains(&b'.') => self.dotted = true,
+                (Some(_), Some(_)) => self.either_order = true,
+                (Some(_), None) => self.day_first = true,
+                (None, Some(_)) => self.month_first = true,
+                (None, None) => {}
+            }
+            day.or(month)
+        });
+        let Some(moment) = moment else {
+            return false;
+        };
+        self.timestamp |= moment.time.is_some();
+        self.date |= moment.time.is_none();
+        true
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.text |= other.text;
+        self.boolean |= other.boolean;
+        self.null_word |= other.null_word;
+        self.numbers.merge(&other.numbers);
+        self.date |= other.date;
+        self.timestamp |= other.timestamp;
+        self.day_first |= other.day_first;
+        self.month_first |= other.month_first;
+        self.either_order |= other.either_order;
+        self.dotted |= other.dotted;
+    }
+
+    fn kinds(&self) -> usize {
+        let kinds = [
+            self.text,
+            self.boolean,
+            self.numbers.any,
+            self.date || self.timestamp,
+        ];
+        kinds.into_iter().filter(|seen| *seen).count()
+    }
+
+    /// No value was seen.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kinds() == 0 && !self.null_word
+    }
+
+    /// The column is `string` whatever else it holds, so further values need no look.
+    pub(crate) fn is_text(&self) -> bool {
+        self.text || self.kinds() > 1
+    }
+
+    /// The order that the column's dates settle, for [`Calendar::parse`].
+    pub(crate) fn order(&self) -> Option<DateOrder> {
+        match (self.day_first, self.month_first) {
+            (true, false) => Some(DateOrder::DayFirst),
+            (false, true) => Some(DateOrder::MonthFirst),
+            (false, false) if self.dotted && !self.either_order => Some(DateOrder::DayFirst),
+            _ => None,
+        }
+    }
+
+    /// Every value is a date, but nothing settles whether the day or the month comes first.
+    pub(crate) fn is_ambiguous(&self) -> bool {
+        let needs_order = self.either_order || self.day_first || self.month_first;
+        needs_order && self.order().is_none() && !self.is_text()
+    }
+
+    pub(crate) fn infer(&self) -> ColumnType {
+        match self {
+            _ if self.is_text() || self.is_ambiguous() => ColumnType::String,
+            Self { boolean: true, .. } => ColumnType::Boolean,
+            Self {
+                timestamp: true, ..
+            } => ColumnType::Timestamp,
+            Self { date: true, .. } => ColumnType::Date,
+            Self { numbers, .. } if numbers.any => numbers.infer(),
+            _ => ColumnType::String,
+        }
+    }
+
+    /// Whether `column_type` holds every value unchanged.
+    pub(crate) fn fits(&self, column_type: &ColumnType) -> bool {
+        match column_type {
+            ColumnType::String => true,
+            _ if self.is_text() || self.is_ambiguous() => false,
+            _ if self.kinds() == 0 => true,
+            ColumnType::Boolean => self.boolean,
+            ColumnType::Date => self.date && !self.timestamp,
+            ColumnType::Timestamp => self.date || self.timestamp,
+            number => self.numbers.any && self.numbers.fit(number),
+        }
+    }
+}
+
+/// What is known of a column or a nested field. The default has seen only nulls.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Shape {
+    /// Values written as text, and the widest type among inputs that bring their own.
+    Scalar(Evidence, Option<ColumnType>),
+    Array(Box<Shape>),
+    /// Fields by their cleaned names, in order of appearance.
+    Struct(Vec<(String, Shape)>),
+    /// Shapes that conflict, kept as JSON text.
+    Mixed,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Evidence::default().into()
+    }
+}
+
+impl From<Evidence> for Shape {
+    fn from(evidence: Evidence) -> Self {
+        Self::Scalar(evidence, None)
+    }
+}
+
+impl Shape {
+    /// The shape of a column that brings its own type.
+    pub(crate) fn typed(column_type: &ColumnType) -> Self {
+        match column_type {
+            ColumnType::Array(item) => Self::Array(Box::new(Self::typed(item))),
+            ColumnType::Struct(fields) => Self::Struct(
+                fields
+                    .iter()
+                    .map(|field| (field.name.clone(), Self::typed(&field.column_type)))
+                    .collect(),
+            ),
+            other => Self::Scalar(Evidence::default(), Some(other.clone())),
+        }
+    }
+
+    /// No value was seen.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Scalar(evidence, None) if evidence.is_empty())
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            _ if other.is_empty() => {}
+            (ours, _) if ours.is_empty() => *self = other.clone(),
+            (Self::Scalar(evidence, typed), Self::Scalar(more, other_type)) => {
+                evidence.merge(more);
+                *typed = match (typed.take(), other_type) {
+                    (Some(ours), Some(theirs)) => Some(widen(&ours, theirs)),
+                    (ours, theirs) => ours.or_else(|| theirs.clone()),
+                };
+            }
+            (Self::Array(ours), Self::Array(theirs)) => ours.merge(theirs),
+            (Self::Struct(ours), Self::Struct(theirs)) => {
+                for (hint, (name, shape)) in theirs.iter().enumerate() {
+                    let same =
+                        |index: &usize| ours.get(*index).is_some_and(|field| field.0 == *name);
+                    match std::iter::once(hint).chain(0..ours.len()).find(same) {
+                        Some(index) => ours[index].1.merge(shape),
+                        None => ours.push((name.clone(), shape.clone())),
+                    }
+                }
+            }
+            _ => *self = Self::Mixed,
+        }
+    }
+
+    /// The type that the source gives the column. A value that brings its own type keeps it, since
+    /// alignment converts it. A struct has only the fields that were seen.
+    pub(crate) fn decide(&self, expect: &Expect) -> ColumnType {
+        let (wanted, fixed) = match expect {
+            Expect::Infer => (None, false),
+            Expect::Prefer(wanted) => (Some(wanted), false),
+            Expect::Fixed(wanted) => (Some(wanted), true),
+        };
+        let inner = |wanted: Option<&ColumnType>| match wanted.cloned() {
+            Some(wanted) if fixed => Expect::Fixed(wanted),
+            Some(wanted) => Expect::Prefer(wanted),
+            None => Expect::Infer,
+        };
+        match (self, wanted) {
+            (Self::Scalar(evidence, Some(typed)), _)
+                if evidence.fits(typed) && (evidence.is_empty() || !fixed) =>
+            {
+                typed.clone()
+            }
+            (Self::Array(item), Some(ColumnType::Array(wanted))) => {
+                ColumnType::Array(Box::new(item.decide(&inner(Some(wanted)))))
+            }
+            (Self::Struct(fields), Some(ColumnType::Struct(wanted))) if !fields.is_empty() => {
+                decide_fields(fields, |name| {
+                    inner(
+                        wanted
+                            .iter()
+                            .find(|field| field.name == name)
+                            .map(|field| &field.column_type),
+                    )
+                })
+            }
+            (_, Some(wanted)) if fixed => wanted.clone(),
+            (Self::Scalar(evidence, None), Some(wanted)) if evidence.fits(wanted) => wanted.clone(),
+            (Self::Scalar(evidence, None), _) => evidence.infer(),
+            (Self::Scalar(evidence, Some(typed)), _) => widen(typed, &evidence.infer()),
+            (Self::Array(item), _) => ColumnType::Array(Box::new(item.decide(&Expect::Infer))),
+            (Self::Struct(fields), _) if !fields.is_empty() => {
+                decide_fields(fields, |_| Expect::Infer)
+            }
+            (Self::Struct(_), Some(wanted @ ColumnType::Struct(_))) => wanted.clone(),
+            (Self::Struct(_) | Self::Mixed, _) => ColumnType::String,
+        }
+    }
+}
+
+fn decide_fields(fields: &[(String, Shape)], expect: impl Fn(&str) -> Expect) -> ColumnType {
+    let column = |(name, shape): &(String, Shape)| Column::new(name, shape.decide(&expect(name)));
+    ColumnType::Struct(fields.iter().map(column).collect())
+}
+
+/// The digits before and after the point that an exact numeric type holds.
+fn exact_digits(column_type: &ColumnType) -> Option<(u8, u8)> {
+    match *column_type {
+        ColumnType::TinyInt => Some((3, 0)),
+        ColumnType::SmallInt => Some((5, 0)),
+        ColumnType::Int => Some((10, 0)),
+        ColumnType::BigInt => Some((19, 0)),
+        ColumnType::Decimal(precision, scale) => Some((precision - scale, scale)),
+        _ => None,
+    }
+}
+
+/// A type for the values of two. Only `double` may fail to hold one, which is then a bad record.
+fn widen(a: &ColumnType, b: &ColumnType) -> ColumnType {
+    use ColumnType::{Date, Decimal, Double, Float, Map, Timestamp};
+    let number = |t| matches!(t, &Float | &Double) || exact_digits(t).is_some();
+    match (a, b, exact_digits(a).zip(exact_digits(b))) {
+        _ if a == b => a.clone(),
+        (Decimal(..), _, Some((x, y))) | (_, Decimal(..), Some((x, y))) => {
+            let (whole, scale) = (x.0.max(y.0), x.1.max(y.1));
+            if whole + scale <= 38 {
+                Decimal(whole + scale, scale)
+            } else {
+                ColumnType::String
+            }
+        }
+        (_, _, Some((x, y))) => if x > y { a } else { b }.clone(),
+        (Date | Timestamp, Date | Timestamp, _) => Timestamp,
+        (Map(k, v), Map(l, w), _) => {
+            let merged = |a, b| {
+                let mut shape = Shape::typed(a);
+                shape.merge(&Shape::typed(b));
+                Box::new(shape.decide(&Expect::Infer))
+            };
+            Map(merged(k, l), merged(v, w))
+        }
+        _ if number(a) && number(b) => Double,
+        _ => ColumnType::String,
+    }
+}

@@ -1,0 +1,338 @@
+//! Dates and times in the spellings that people and programs use.
+
+use chrono::{DateTime, Offset, TimeDelta, TimeZone};
+use chrono_tz::Tz;
+
+use super::pattern::Pattern;
+use crate::error::{Error, Result, quoted};
+
+const SECOND: i64 = 1_000_000;
+const DAY: i64 = 86_400 * SECOND;
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+/// Which comes first in `03/04/2025`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+/// A date, with or without a time of day.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Moment {
+    /// Days since 1970, as written.
+    pub days: i32,
+    /// Microseconds since midnight, as written.
+    pub time: Option<i64>,
+    /// Seconds east of UTC.
+    pub offset: Option<i32>,
+    /// Digits below a microsecond were cut, and not all were zero.
+    pub cut: bool,
+}
+
+impl Moment {
+    /// The date, unless it has a time of day other than midnight UTC.
+    pub(crate) fn date(&self) -> Option<i32> {
+        let bare = self.time.unwrap_or(0) == 0 && self.offset.unwrap_or(0) == 0 && !self.cut;
+        bare.then_some(self.days)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Zone {
+    Fixed(i32),
+    Named(Tz),
+}
+
+/// How dates and times are read: `--date-format` and `--timezone`. The default has neither.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Calendar {
+    pattern: Option<Pattern>,
+    zone: Option<Zone>,
+}
+
+impl Calendar {
+    pub(crate) fn new(date_format: Option<&str>, timezone: Option<&str>) -> Result<Self> {
+        Ok(Self {
+            pattern: date_format.map(Pattern::new).transpose()?,
+            zone: timezone.map(parse_zone).transpose()?,
+        })
+    }
+
+    /// Whether ISO 8601 text means just what it says, so that a fast path may read it.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.pattern.is_none() && self.zone.is_none()
+    }
+
+    /// Reads a date or a time. Without an `order`, only spellings that need none are read.
+    #[inline]
+    pub(crate) fn parse(&self, text: &[u8], order: Option<DateOrder>) -> Option<Moment> {
+        if let Some(pattern) = &self.pattern {
+            // The pattern has settled the order, so other spellings may not have their own.
+            return pattern.parse(text).or_else(|| parse_moment(text, None));
+        }
+        parse_moment(text, order)
+    }
+
+    /// Microseconds since 1970 on the UTC clock.
+    #[inline]
+    pub(crate) fn micros(&self, moment: &Moment) -> i64 {
+        let clock = i64::from(moment.days) * DAY + moment.time.unwrap_or(0);
+        let offset = match (moment.offset, self.zone) {
+            (Some(offset), _) | (None, Some(Zone::Fixed(offset))) => offset,
+            (None, Some(Zone::Named(zone))) => zone_offset(zone, clock).unwrap_or(0),
+            (None, None) => 0,
+        };
+        clock - i64::from(offset) * SECOND
+    }
+}
+
+/// A clock reading that daylight saving repeats or skips takes the offset from before the change.
+fn zone_offset(zone: Tz, clock: i64) -> Option<i32> {
+    let clock = DateTime::from_timestamp_micros(clock)?.naive_utc();
+    let at = |clock| zone.offset_from_local_datetime(&clock).earliest();
+    let offset = at(clock).or_else(|| at(clock.checked_sub_signed(TimeDelta::days(1))?))?;
+    Some(offset.fix().local_minus_utc())
+}
+
+fn parse_zone(name: &str) -> Result<Zone> {
+    let mut cursor = Cursor(name.as_bytes());
+    let fixed = cursor
+        .offset()
+        .filter(|_| cursor.0.is_empty())
+        .map(Zone::Fixed);
+    let mut zones = chrono_tz::TZ_VARIANTS.iter();
+    fixed
+        .or_else(|| zones.find(|zone| zone.name().eq_ignore_ascii_case(name)).copied().map(Zone::Named))
+        .ok_or_else(|| {
+            Error::usage(format!(
+                "--timezone {} is no time zone; use a name such as Europe/Berlin, or an offset such as +02:00",
+                quoted(name)
+            ))
+        })
+}
+
+/// Days since 1970, if the date exists and its year is 1 to 9999.
+#[inline]
+pub(super) fn civil_days(year: u32, month: u32, day: u32) -> Option<i32> {
+    const LENGTHS: [u8; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    const SINCE_MARCH: [u16; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
+    let index = month.wrapping_sub(1) as usize;
+    let leap_day = || {
+        (month, day) == (2, 29)
+            && year.is_multiple_of(4)
+            && (!year.is_multiple_of(100) || year.is_multiple_of(400))
+    };
+    let in_month = day.wrapping_sub(1) < u32::from(*LENGTHS.get(index)?) || leap_day();
+    if !in_month || !(1..=9999).contains(&year) {
+        return None;
+    }
+    let year = year - u32::from(month < 3);
+    let days =
+        year * 365 + year / 4 - year / 100 + year / 400 + u32::from(SINCE_MARCH[index]) + day;
+    Some(days as i32 - 719_469)
+}
+
+/// Exactly `2024-06-15`, as days since 1970.
+#[inline]
+pub(crate) fn iso_date(text: &[u8]) -> Option<i32> {
+    let text: &[u8; 10] = text.try_into().ok()?;
+    let head = u64::from_le_bytes(*text.first_chunk()?) ^ u64::from_le_bytes(*b"0000-00-");
+    let tail = u64::from(u16::from_le_bytes(*text.last_chunk()?) ^ 0x3030);
+    let digits = head & 0xFFFF_FFFF | (head >> 8) & 0xFFFF_0000_0000 | tail << 48;
+    let over_nine = (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080;
+    if over_nine | head & 0xFF00_00FF_0000_0000 != 0 {
+        return None;
+    }
+    let pairs = digits * 10 + (digits >> 8);
+    let pair = |index: u32| (pairs >> (16 * index)) as u32 & 0xFF;
+    civil_days(pair(0) * 100 + pair(1), pair(2), pair(3))
+}
+
+#[inline]
+fn parse_moment(text: &[u8], order: Option<DateOrder>) -> Option<Moment> {
+    let mut cursor = Cursor(text);
+    let days = match text.get(..10).and_then(iso_date) {
+        Some(days) => {
+            cursor.0 = &text[10..];
+            days
+        }
+        None => cursor.date(order)?,
+    };
+    with_time(days, cursor.0)
+}
+
+/// Adds the time of day, if any, that is written in `rest` after a date.
+#[inline]
+pub(super) fn with_time(days: i32, rest: &[u8]) -> Option<Moment> {
+    let mut moment = Moment {
+        days,
+        ..Moment::default()
+    };
+    let mut cursor = match rest {
+        [] => return Some(moment),
+        [b'T' | b't' | b' ', rest @ ..] | [b',', b' ', rest @ ..] => Cursor(rest),
+        _ => return None,
+    };
+    let mut hour = cursor.number(1, 2)?;
+    cursor.take(b':')?;
+    let minute = cursor.number(2, 2)?;
+    let (mut second, mut micros) = (0, 0);
+    if cursor.take(b':').is_some() {
+        second = cursor.number(2, 2)?;
+        if cursor.take(b'.').or_else(|| cursor.take(b',')).is_some() {
+            (micros, moment.cut) = cursor.fraction()?;
+        }
+    }
+    if cursor.0 == b"Z" {
+        moment.offset = Some(0);
+    } else if !cursor.0.is_empty() {
+        cursor.space();
+        if let Some(afternoon) = cursor.half_of_day() {
+            hour = (1..=12)
+                .contains(&hour)
+                .then_some(hour % 12 + 12 * u32::from(afternoon))?;
+        }
+        if !cursor.0.is_empty() {
+            cursor.space();
+            moment.offset = Some(cursor.offset().filter(|_| cursor.0.is_empty())?);
+        }
+    }
+    moment.time = Some(i64::from(hour * 3600 + minute * 60 + second) * SECOND + micros);
+    (hour < 24 && minute < 60 && second < 60).then_some(moment)
+}
+
+/// The text that is still to be read.
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    #[inline]
+    fn take(&mut self, byte: u8) -> Option<()> {
+        self.0 = self.0.strip_prefix(&[byte])?;
+        Some(())
+    }
+
+    fn space(&mut self) {
+        if self.take(b' ').is_none() {
+            self.word("\u{202f}");
+        }
+    }
+
+    fn word(&mut self, word: &str) -> bool {
+        let found = self
+            .0
+            .get(..word.len())
+            .is_some_and(|text| text.eq_ignore_ascii_case(word.as_bytes()));
+        if found {
+            self.0 = &self.0[word.len()..];
+        }
+        found
+    }
+
+    /// At least `least` digits, of which `most` are taken.
+    #[inline]
+    fn number(&mut self, least: usize, most: usize) -> Option<u32> {
+        let (mut value, mut count) = (0, 0);
+        while count < most
+            && let Some(digit @ b'0'..=b'9') = self.0.get(count)
+        {
+            value = value * 10 + u32::from(digit - b'0');
+            count += 1;
+        }
+        (count >= least).then(|| self.0 = &self.0[count..])?;
+        Some(value)
+    }
+
+    /// Microseconds, and whether further digits were cut.
+    #[inline]
+    fn fraction(&mut self) -> Option<(i64, bool)> {
+        let before = self.0.len();
+        let micros = self.number(1, 6)? * 10u32.pow(6 - (before - self.0.len()) as u32);
+        let mut cut = false;
+        while let Some(digit) = self.number(1, 1) {
+            cut |= digit > 0;
+        }
+        Some((micros.into(), cut))
+    }
+
+    fn half_of_day(&mut self) -> Option<bool> {
+        if self.word("am") {
+            Some(false)
+        } else {
+            self.word("pm").then_some(true)
+        }
+    }
+
+    fn offset(&mut self) -> Option<i32> {
+        if self.word("z") || (self.word("utc") || self.word("gmt")) && self.0.is_empty() {
+            return Some(0);
+        }
+        let sign = self
+            .take(b'+')
+            .map(|()| 1)
+            .or_else(|| self.take(b'-').map(|()| -1))?;
+        let hours = self.number(2, 2)?;
+        let minutes = match self.take(b':') {
+            Some(()) => self.number(2, 2)?,
+            None => self.number(2, 2).unwrap_or(0),
+        };
+        (hours <= 18 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60) as i32)
+    }
+
+    fn month_name(&mut self) -> Option<u32> {
+        let length = self
+            .0
+            .iter()
+            .take_while(|b| b.is_ascii_alphabetic())
+            .count();
+        let named = |month: &&str| {
+            (length == 3 || length == month.len() || length == 4 && *month == "september")
+                && self.0[..length].eq_ignore_ascii_case(&month.as_bytes()[..length])
+        };
+        let index = MONTHS.iter().position(named)?;
+        self.0 = &self.0[length..];
+        Some(index as u32 + 1)
+    }
+
+    fn date(&mut self, order: Option<DateOrder>) -> Option<i32> {
+        if let Some(month) = self.month_name() {
+            self.take(b' ')?;
+            let day = self.number(1, 2)?;
+            self.take(b',');
+            self.take(b' ')?;
+            return civil_days(self.number(4, 4)?, month, day);
+        }
+        let year = self.number(4, 4);
+        let first = year.or_else(|| self.number(1, 2))?;
+        let separator = *self.0.first().filter(|byte| b"-/. ".contains(byte))?;
+        self.take(separator);
+        let name = self.month_name();
+        let second = name.or_else(|| self.number(1, 2).filter(|_| separator != b' '))?;
+        self.take(separator)?;
+        if year.is_some() {
+            // 2024.1.5 is a version.
+            let dotted = separator == b'.';
+            return civil_days(first, second, self.number(1 + usize::from(dotted), 2)?);
+        }
+        match (name, order, self.number(4, 4)?) {
+            (Some(_), _, year) | (_, Some(DateOrder::DayFirst), year) => {
+                civil_days(year, second, first)
+            }
+            (_, Some(DateOrder::MonthFirst), year) => civil_days(year, first, second),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! The bytes of one input, as a stream or by range.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::monitor::Monitor;
+use crate::storage::Location;
+
+/// A stream up to this size stays in memory; a longer one goes to a temporary file.
+const SPOOL_IN_MEMORY: u64 = 1 << 20;
+/// A remote stream is fetched in ranges that double between these sizes.
+const REMOTE_RANGES: Range<u64> = (128 << 10)..(16 << 20);
+
+#[derive(Clone, Debug)]
+pub(super) enum Store {
+    Memory(Bytes),
+    /// Opened only while it is read, so that a load may have any number of files.
+    Path(PathBuf),
+    Open(Arc<File>),
+    Remote(Location),
+}
+
+/// How the stored bytes are packed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packing {
+    Plain,
+    Gzip,
+    Zstd,
+    /// A member of a zip archive, and its checksum.
+    Zip {
+        deflated: bool,
+        crc: u32,
+    },
+}
+
+/// One input. Reading it counts as progress, and fails once the load is cancelled.
+#[derive(Clone, Debug)]
+pub(super) struct Blob {
+    /// The name in messages.
+    pub name: String,
+    pub stored: Ranged,
+    pub packing: Packing,
+}
+
+impl Blob {
+    /// The unpacked content from its start. Pass its errors to [`read_error`].
+    pub(super) fn stream(&self) -> Result<Box<dyn Read + Send>> {
+        let raw = self.stored.opened()?.cursor();
+        let buffered = |raw| BufReader::with_capacity(64 << 10, raw);
+        Ok(match self.packing {
+            Packing::Plain => Box::new(raw),
+            Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(raw))),
+            Packing::Zstd => {
+                let decoder = zstd::Decoder::with_buffer(buffered(raw));
+                Box::new(decoder.map_err(|error| read_error(&self.name, error))?)
+            }
+            Packing::Zip {
+                deflated: false,
+                crc,
+            } => Box::new(Checked(flate2::CrcReader::new(raw), crc)),
+            Packing::Zip {
+                deflated: true,
+                crc,
+            } => {
+                let inflated = flate2::bufread::DeflateDecoder::new(buffered(raw));
+                Box::new(Checked(flate2::CrcReader::new(inflated), crc))
+            }
+        })
+    }
+
+    /// The first `length` bytes of the unpacked content, or all of it.
+    pub(super) fn head(&self, length: usize) -> Result<Vec<u8>> {
+        let mut head = Vec::with_capacity(length.min(self.stored.len() as usize + 1));
+        let read = self.stream()?.take(length as u64).read_to_end(&mut head);
+        read.map_err(|error| read_error(&self.name, error))?;
+        Ok(head)
+    }
+
+    /// The unpacked content, for reading in any order. Packed content is spooled, so keep the result.
+    pub(super) fn ranged(&self) -> Result<Ranged> {
+        match self.packing {
+            Packing::Plain => Ok(self.stored.clone()),
+            _ => Ranged::spool(&self.name, self.stream()?, &self.stored.monitor),
+        }
+    }
+}
+
+/// Names the input in an error from reading it.
+pub(super) fn read_error(name: &str, error: io::Error) -> Error {
+    match error.raw_os_error() {
+        Some(_) => Error::wrap(ErrorKind::Unavailable, format!("cannot read {name}"), error),
+        None => Error::wrap(
+            ErrorKind::Input,
+            format!("{name} is damaged or cut off"),
+            error,
+        ),
+    }
+}
+
+/// Fails at its end if the checksum is wrong.
+struct Checked<R>(flate2::CrcReader<R>, u32);
+
+impl<R: Read> Read for Checked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        if count == 0 && !buffer.is_empty() && self.0.crc().sum() != self.1 {
+            return Err(io::Error::other("its checksum is wrong"));
+        }
+        Ok(count)
+    }
+}
+
+/// Bytes that can be read in any order, from any thread. Clones are cheap.
+#[derive(Clone, Debug)]
+pub(super) struct Ranged {
+    name: Arc<str>,
+    store: Store,
+    span: Range<u64>,
+    monitor: Monitor,
+}
+
+impl Ranged {
+    pub(super) fn new(name: &str, store: Store, length: u64, monitor: &Monitor) -> Self {
+        Self {
+            name: name.into(),
+            store,
+            span: 0..length,
+            monitor: monitor.clone(),
+        }
+    }
+
+    /// Keeps a stream's content, in a file with no name unless it is short.
+    pub(super) fn spool(name: &str, mut stream: impl Read, monitor: &Monitor) -> Result<Self> {
+        let no_room = |error| {
+            let context = format!(
+                "cannot keep a copy of {name} in {} (TMPDIR sets the folder)",
+                std::env::temp_dir().display()
+            );
+            Error::wrap(ErrorKind::Unavailable, context, error)
+        };
+        let mut fill = |block: &mut Vec<u8>| {
+            monitor.check()?;
+            block.clear();
+            let read = stream.by_ref().take(SPOOL_IN_MEMORY).read_to_end(block);
+            read.map(|count| count as u64)
+                .map_err(|error| read_error(name, error))
+        };
+        let mut block = Vec::new();
+        let mut length = fill(&mut block)?;
+        if length < SPOOL_IN_MEMORY {
+            return Ok(Self::new(
+                name,
+                Store::Memory(block.into()),
+                length,
+                monitor,
+            ));
+        }
+        let mut file = tempfile::tempfile().map_err(no_room)?;
+        while !block.is_empty() {
+            file.write_all(&block).map_err(no_room)?;
+            length += fill(&mut block)?;
+        }
+        Ok(Self::new(
+            name,
+            Store::Open(Arc::new(file)),
+            length,
+            monitor,
+        ))
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+
+    /// The local file that holds just these bytes, if there is one.
+    pub(super) fn path(&self) -> Option<&std::path::Path> {
+        match &self.store {
+            Store::Path(path) if self.span.start == 0 => Some(path),
+            _ => None,
+        }
+    }
+
+    /// A part of the bytes. One that reaches past the end is an error.
+    pub(super) fn slice(&self, range: Range<u64>) -> Result<Self> {
+        if range.start > range.end || range.end > self.len() {
+            return Err(Error::input(format!("{} is damaged or cut off", self.name)));
+        }
+        Ok(Self {
+            span: self.span.start + range.start..self.span.start + range.end,
+            ..self.clone()
+        })
+    }
+
+    /// A range that reaches past the end is an error.
+    pub(super) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        self.monitor.check()?;
+        let Range { start, end } = self.slice(range)?.span;
+        let bytes = match &self.store {
+            _ if start == end => Bytes::new(),
+            Store::Memory(bytes) => bytes.slice(start as usize..end as usize),
+            Store::Remote(location) => location.get_range(start..end)?,
+            Store::Path(_) | Store::Open(_) => {
+                let mut bytes = vec![0; (end - start) as usize];
+                self.read_file(&mut bytes, start)?;
+                bytes.into()
+            }
+        };
+        self.monitor.add_bytes(end - start);
+        if bytes.len() as u64 == end - start {
+            Ok(bytes)
+        } else {
+            Err(self.shrank())
+        }
+    }
+
+    /// A `Read + Seek` over the bytes, with no buffer of its own for local files.
+    pub(super) fn cursor(&self) -> Cursor {
+        Cursor {
+            ranged: self.clone(),
+            position: 0,
+            fetched: Bytes::new(),
+            next_range: REMOTE_RANGES.start,
+        }
+    }
+
+    /// The same bytes with their file held open, which makes many small reads cheaper.
+    pub(super) fn opened(&self) -> Result<Self> {
+        let Store::Path(path) = &self.store else {
+            return Ok(self.clone());
+        };
+        let file = File::open(path).map_err(|error| read_error(&self.name, error))?;
+        Ok(Self {
+            store: Store::Open(Arc::new(file)),
+            ..self.clone()
+        })
+    }
+
+    fn read_file(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+        let Store::Open(file) = &self.store else {
+            return self.opened()?.read_file(buffer, at);
+        };
+        file.read_exact_at(buffer, at)
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => self.shrank(),
+                _ => read_error(&self.name, error),
+            })
+    }
+
+    fn shrank(&self) -> Error {
+        Error::input(format!(
+            "{} changed while it was being read; load it again",
+            self.name
+        ))
+    }
+}
+
+pub(super) struct Cursor {
+    ranged: Ranged,
+    position: u64,
+    /// What follows `position`, from the last range fetched.
+    fetched: Bytes,
+    next_range: u64,
+}
+
+impl Cursor {
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let ranged = &self.ranged;
+        let left = ranged.len().saturating_sub(self.position);
+        let count = left.min(buffer.len() as u64) as usize;
+        if count == 0 {
+            return Ok(0);
+        }
+        if matches!(ranged.store, Store::Path(_) | Store::Open(_)) {
+            ranged.monitor.check()?;
+            ranged.read_file(&mut buffer[..count], ranged.span.start + self.position)?;
+            ranged.monitor.add_bytes(count as u64);
+            return Ok(count);
+        }
+        if self.fetched.is_empty() {
+            self.fetched = ranged.read(self.position..self.position + left.min(self.next_range))?;
+            self.next_range = (self.next_range * 2).min(REMOTE_RANGES.end);
+        }
+        let bytes = self.fetched.split_to(count.min(self.fetched.len()));
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        Ok(bytes.len())
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill(buffer).map_err(io::Error::other)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(step) => self.ranged.len().checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        let position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        match position
+            .checked_sub(self.position)
+            .filter(|step| *step <= self.fetched.len() as u64)
+        {
+            Some(step) => self.fetched = self.fetched.slice(step as usize..),
+            None => (self.fetched, self.next_range) = (Bytes::new(), REMOTE_RANGES.start),
+        }
+        self.position = position;
+        Ok(position)
+    }
+}

@@ -1,0 +1,193 @@
+//! Where a job puts its rows.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_select::filter::filter_record_batch;
+
+use super::columns::Columns;
+use super::reader::Remark;
+use super::{Origin, PartSink};
+use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::monitor::Monitor;
+use crate::schema::{BadValue, convert};
+
+/// How often each remark was made about each input, and the first line that it was made about.
+pub(super) type Tallies = BTreeMap<(usize, Remark), (u64, Option<u64>)>;
+
+pub(super) fn add_tally(
+    tallies: &mut Tallies,
+    key: (usize, Remark),
+    count: u64,
+    line: Option<u64>,
+) {
+    let tally = tallies.entry(key).or_default();
+    *tally = (tally.0 + count, tally.1.into_iter().chain(line).min());
+}
+
+/// Takes the rows of one part's jobs, and fits them to the columns of all inputs.
+pub(super) struct Output<'a> {
+    pub(super) sink: Option<Box<dyn PartSink + 'a>>,
+    /// Set once any job has met a misfit. From then on the pass only learns.
+    pub(super) misfit: &'a AtomicBool,
+    pub(super) columns: &'a Columns,
+    pub(super) monitor: &'a Monitor,
+    /// The input of the running job.
+    pub(super) input: usize,
+    pub(super) tallies: Tallies,
+}
+
+impl Output<'_> {
+    /// Whether rows are wanted. If not, the job must still read to its end and learn the shapes.
+    pub(super) fn is_writing(&mut self) -> bool {
+        if self.misfit.load(SeqCst) {
+            self.sink = None;
+        }
+        self.sink.is_some()
+    }
+
+    /// Says that a value does not fit a guessed type, or has no column yet.
+    pub(super) fn misfit(&mut self) {
+        self.misfit.store(true, SeqCst);
+        self.sink = None;
+    }
+
+    /// Fails once the load is cancelled.
+    pub(super) fn check(&self) -> Result<()> {
+        self.monitor.check()
+    }
+
+    /// Counts something for the summary, which adds the input's name, the count and the first line.
+    pub(super) fn tally(&mut self, remark: Remark, count: u64, line: Option<u64>) {
+        if count > 0 {
+            add_tally(&mut self.tallies, (self.input, remark), count, line);
+        }
+    }
+
+    /// Counts the times in a column that lost digits below a microsecond.
+    pub(super) fn tally_cut_times(&mut self, column: &str, count: u64) {
+        if count > 0 {
+            let text = format!(
+                "column {column}: digits below a microsecond were cut; --type {column}=string keeps them"
+            );
+            self.tally(Remark::Warning(text), count, None);
+        }
+    }
+
+    /// Takes a record that cannot become a row. `malformed` says that its syntax is at fault.
+    pub(super) fn reject(&mut self, fault: Fault, raw: &str, malformed: bool) -> Result<()> {
+        self.send(|sink| sink.reject(fault, raw, malformed))
+    }
+
+    /// Takes `rows` rows as one array for each of the pass's targets, in the Arrow form of any
+    /// column type; one that is not the target's is converted. Rows with a `bad` value are rejected.
+    pub(super) fn write(
+        &mut self,
+        arrays: Vec<ArrayRef>,
+        rows: usize,
+        mut bad: Vec<BadValue>,
+        origin: &dyn Origin,
+    ) -> Result<()> {
+        self.check()?;
+        if rows == 0 || !self.is_writing() {
+            return Ok(());
+        }
+        let batch = self.conform(arrays, rows, &mut bad)?;
+        if bad.is_empty() {
+            return self.send(|sink| sink.write(batch, origin));
+        }
+        bad.sort_by_key(|value| value.row);
+        bad.dedup_by_key(|value| value.row);
+        let mut keep = vec![true; rows];
+        for BadValue { row, field, reason } in bad {
+            keep[row] = false;
+            let fault = Fault {
+                field: Some(field),
+                reason,
+                ..origin.place(row)
+            };
+            self.reject(fault, &origin.raw(row), false)?;
+        }
+        let kept = Kept {
+            rows: (0..rows).filter(|row| keep[*row]).collect(),
+            origin,
+        };
+        let batch = filter_record_batch(&batch, &BooleanArray::from(keep)).map_err(unfit)?;
+        self.send(|sink| sink.write(batch, &kept))
+    }
+
+    /// Ends the part.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.is_writing();
+        let result = self.sink.take().map_or(Ok(()), PartSink::finish);
+        self.unless_misfit(result)
+    }
+
+    fn send(&mut self, call: impl FnOnce(&mut dyn PartSink) -> Result<()>) -> Result<()> {
+        self.is_writing();
+        let result = self
+            .sink
+            .as_mut()
+            .map_or(Ok(()), |sink| call(sink.as_mut()));
+        self.unless_misfit(result)
+    }
+
+    /// A misfit abandons the sink, whose errors then mean nothing.
+    pub(super) fn unless_misfit(&self, result: Result<()>) -> Result<()> {
+        if self.misfit.load(SeqCst) {
+            Ok(())
+        } else {
+            result
+        }
+    }
+
+    fn conform(
+        &self,
+        arrays: Vec<ArrayRef>,
+        rows: usize,
+        bad: &mut Vec<BadValue>,
+    ) -> Result<RecordBatch> {
+        let Columns {
+            merged,
+            schema,
+            positions,
+            ..
+        } = self.columns;
+        let mut placed = vec![None; merged.len()];
+        for (mut array, &position) in arrays.into_iter().zip(&positions[self.input]) {
+            if array.data_type() != schema.field(position).data_type() {
+                let column = &merged[position].column;
+                let (converted, changed) = convert(&array, &column.column_type, &column.name)?;
+                bad.extend(changed);
+                array = converted;
+            }
+            placed[position] = Some(array);
+        }
+        let arrays = placed.into_iter().zip(schema.fields());
+        let arrays = arrays
+            .map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows)));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(schema.clone(), arrays.collect(), &options).map_err(unfit)
+    }
+}
+
+fn unfit(error: arrow_schema::ArrowError) -> Error {
+    Error::wrap(ErrorKind::Input, "cannot assemble the input's rows", error)
+}
+
+/// The origin of the rows that are left when the bad ones are taken out.
+struct Kept<'a> {
+    rows: Vec<usize>,
+    origin: &'a dyn Origin,
+}
+
+impl Origin for Kept<'_> {
+    fn place(&self, row: usize) -> Fault {
+        self.origin.place(self.rows[row])
+    }
+
+    fn raw(&self, row: usize) -> String {
+        self.origin.raw(self.rows[row])
+    }
+}
