@@ -1,16 +1,32 @@
 //! Local disk and S3 behind one small trait. The one place that builds stores.
 
+mod aws;
 mod chunks;
+mod local;
+mod location;
+#[cfg(test)]
+pub(crate) mod memory;
+mod runtime;
+mod s3;
+mod s3_copy;
+mod s3_upload;
 
-use std::io::{Read, Write};
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::io::Write;
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{Error, Result, quoted};
+pub(crate) use aws::aws_identity;
 pub(crate) use chunks::Chunks;
+pub(crate) use local::SCRATCH;
+pub(crate) use location::Location;
+pub(crate) use runtime::{block_on, each, http_client};
 
 /// What a definition says about S3, over the standard AWS variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,12 +39,57 @@ pub(crate) struct S3Settings {
 
 /// Opens locations, and shares clients between them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Storage {}
+pub(crate) struct Storage {
+    settings: S3Settings,
+    buckets: Arc<Mutex<Buckets>>,
+}
+
+type Buckets = HashMap<String, Arc<dyn Store>>;
 
 impl Storage {
+    /// This storage, with a definition's settings if it has any.
+    pub(crate) fn with_settings(&self, settings: &S3Settings) -> Self {
+        if *settings == S3Settings::default() || *settings == self.settings {
+            return self.clone();
+        }
+        Self {
+            settings: settings.clone(),
+            buckets: Arc::default(),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> &S3Settings {
+        &self.settings
+    }
+
     /// A local path, or a `file:`, `s3:` or `s3a:` URL.
     pub(crate) fn locate(&self, url: &str) -> Result<Location> {
-        todo!()
+        let Some((scheme, rest)) = url.split_once("://") else {
+            let path = url.strip_prefix("file:").filter(|p| p.starts_with('/'));
+            return local::locate(path.unwrap_or(url));
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "file" => local::locate(rest),
+            "s3" | "s3a" | "s3n" => {
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                let root = Location::new(self.bucket(bucket)?, String::new());
+                Ok(root.join(key)?.into_root())
+            }
+            _ => Err(Error::usage(format!(
+                "{} locations are not supported: give a local path or s3://bucket/prefix",
+                quoted(scheme)
+            ))),
+        }
+    }
+
+    fn bucket(&self, name: &str) -> Result<Arc<dyn Store>> {
+        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(store) = buckets.get(name) {
+            return Ok(store.clone());
+        }
+        let store: Arc<dyn Store> = Arc::new(s3::Bucket::open(name, &self.settings)?);
+        buckets.insert(name.into(), store.clone());
+        Ok(store)
     }
 }
 
@@ -41,58 +102,52 @@ pub(crate) struct Entry {
     pub modified: DateTime<Utc>,
 }
 
+/// A file's size, and a token that changes when the file is replaced.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stat {
+    pub bytes: u64,
+    pub token: String,
+}
+
 /// A file being written. Dropping it abandons the file.
 pub(crate) trait Upload: Write + Send {
     /// Makes the file whole and durable.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
-/// A file or folder in a store.
-#[derive(Clone, Debug)]
-pub(crate) struct Location {}
-
-impl Location {
-    /// `file:///path` or `s3://bucket/key`, with no URL encoding.
-    pub(crate) fn url(&self) -> String {
-        todo!()
-    }
-    /// The location at a relative path below this one.
-    pub(crate) fn join(&self, path: &str) -> Result<Location> {
-        todo!()
-    }
-    /// The file's size, or `None` if it is missing.
-    pub(crate) fn size(&self) -> Result<Option<u64>> {
-        todo!()
-    }
-    /// The whole file, or `None` if it is missing.
-    pub(crate) fn get(&self) -> Result<Option<Bytes>> {
-        todo!()
-    }
-    /// A missing file is `ErrorKind::NotFound`.
-    pub(crate) fn get_range(&self, range: Range<u64>) -> Result<Bytes> {
-        todo!()
-    }
-    /// Every file below this folder, sorted; none if it is missing.
-    pub(crate) fn list(&self) -> Result<Vec<Entry>> {
-        todo!()
-    }
-    /// Starts a file. On S3, parts upload in the background while more is written.
-    pub(crate) fn create(&self) -> Result<Box<dyn Upload>> {
-        todo!()
-    }
+/// A path in a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Key {
+    path: String,
+    /// The length of the leading folder that no write or delete may leave.
+    fence: usize,
 }
 
-/// Runs a future on the crate's own runtime and waits for it. Safe to call from any thread.
-pub(crate) fn block_on<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
-    todo!()
+/// The calls that a store answers. [`Location`] documents each.
+trait Store: Send + Sync + Debug {
+    fn url(&self, key: &Key) -> String;
+    fn is_local(&self) -> bool {
+        false
+    }
+    /// How many calls are worth making at once.
+    fn width(&self) -> usize;
+    fn stat(&self, key: &Key) -> Result<Option<Stat>>;
+    fn get(&self, key: &Key, range: Option<Range<u64>>) -> Result<Option<Bytes>>;
+    fn list(&self, key: &Key, visit: &mut dyn FnMut(Entry) -> bool) -> Result<()>;
+    fn create(&self, key: &Key) -> Result<Box<dyn Upload>>;
+    fn sync_folder(&self, _key: &Key) -> Result<()> {
+        Ok(())
+    }
+    fn put(&self, key: &Key, content: Bytes) -> Result<()>;
+    fn put_new(&self, key: &Key, content: Bytes) -> Result<bool>;
+    fn link(&self, links: &[Link<'_>]) -> Result<Vec<bool>>;
+    fn replace(&self, link: &Link<'_>, token: Option<&str>) -> Result<bool>;
+    fn delete(&self, keys: &[&Key]) -> Result<()>;
 }
 
-/// An HTTP client builder with TLS set up, for use inside [`block_on`].
-pub(crate) fn http_client() -> reqwest::ClientBuilder {
-    todo!()
-}
-
-/// The AWS region and credentials from the standard variables and profiles, for signing requests.
-pub(crate) fn aws_identity() -> Result<(Option<String>, object_store::aws::AwsCredentialProvider)> {
-    todo!()
+/// A file of a known size, and a second name for it in the same store.
+struct Link<'a> {
+    from: &'a Key,
+    to: &'a Key,
+    bytes: u64,
 }

@@ -1,0 +1,423 @@
+//! The local disk: fsync for durability, hard links for copies and put-if-absent.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind as Io, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Entry, Key, Link, Location, Stat, Store, Upload, each};
+use crate::error::{Error, Result};
+
+/// The folder, below a root, where files are written before they get their names.
+pub(crate) const SCRATCH: &str = "_lakeload/tmp";
+
+/// Bytes after which the kernel is told to start writing, so that the last fsync is short.
+const WRITE_BACK: u64 = 8 << 20;
+
+#[derive(Debug)]
+struct Disk;
+
+pub(super) fn locate(path: &str) -> Result<Location> {
+    if path.is_empty() || path.contains('\0') {
+        return Err(Error::usage("a path cannot be empty or hold a NUL"));
+    }
+    let absolute = std::path::absolute(path).map_err(|error| failed("find", path, error))?;
+    if absolute.components().any(|c| c == Component::ParentDir) {
+        return canonical(&absolute);
+    }
+    location(absolute.components().collect())
+}
+
+/// Resolves the links in as much of an absolute path as exists.
+pub(super) fn canonical(path: &Path) -> Result<Location> {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(component);
+        if resolved.is_symlink() {
+            resolved = fs::canonicalize(&resolved).map_err(|e| failed("follow", &resolved, e))?;
+        }
+    }
+    location(resolved)
+}
+
+fn location(path: PathBuf) -> Result<Location> {
+    match path.into_os_string().into_string() {
+        Ok(path) => Ok(Location::new(Arc::new(Disk), path)),
+        Err(path) => Err(Error::usage(format!("{path:?} is not UTF-8: rename it"))),
+    }
+}
+
+fn failed(action: &str, path: impl AsRef<Path>, error: io::Error) -> Error {
+    let cure = match error.kind() {
+        Io::StorageFull | Io::QuotaExceeded => "; the disk is full: free some space and try again",
+        Io::PermissionDenied | Io::ReadOnlyFilesystem => "; check the folder's permissions",
+        _ => "",
+    };
+    let path = path.as_ref().display();
+    Error::unavailable(format!("cannot {action} {path}: {error}{cure}"))
+}
+
+/// Turns "no such file" into `None`.
+fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(e) if [Io::NotFound, Io::NotADirectory, Io::IsADirectory].contains(&e.kind()) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+impl Key {
+    fn as_path(&self) -> &Path {
+        Path::new(&self.path)
+    }
+
+    fn folder(&self) -> &Path {
+        self.as_path().parent().unwrap_or(Path::new("/"))
+    }
+
+    fn root(&self) -> &Path {
+        Path::new(&self.path[..self.fence])
+    }
+
+    /// The folders between the root and the file, deepest first.
+    fn inner_folders(&self) -> impl Iterator<Item = &Path> {
+        let inside = |folder: &&Path| folder.as_os_str().len() > self.fence;
+        self.folder().ancestors().take_while(inside)
+    }
+
+    fn refuse_links(&self) -> Result<()> {
+        match self.inner_folders().find(|folder| folder.is_symlink()) {
+            None => Ok(()),
+            Some(link) => Err(Error::conflict(format!(
+                "{} is a symbolic link, and nothing is written or deleted through one: make it a real folder",
+                link.display()
+            ))),
+        }
+    }
+
+    fn scratch_file(&self) -> Key {
+        let name = format!(
+            "{:032x}",
+            fastrand::u128(..) ^ u128::from(std::process::id())
+        );
+        let path = format!("{}/{SCRATCH}/{name}", &self.path[..self.fence]);
+        Key { path, ..*self }
+    }
+}
+
+/// Folders whose entries have changed and are not yet durable.
+#[derive(Default)]
+struct Dirty(BTreeSet<PathBuf>);
+
+impl Dirty {
+    /// Runs `make`, first creating the file's folder if that is what it lacks. Others remove empty
+    /// folders, so it may have to do so more than once.
+    fn in_folder<T>(&mut self, key: &Key, make: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        let mut result = make();
+        for _ in 0..20 {
+            if !matches!(&result, Err(error) if error.kind() == Io::NotFound) {
+                break;
+            }
+            let missing = key.folder().ancestors().take_while(|f| !f.exists());
+            self.0
+                .extend(missing.filter_map(Path::parent).map(Path::to_owned));
+            result = fs::create_dir_all(key.folder()).and_then(|()| make());
+        }
+        result
+    }
+
+    fn sync(self) -> Result<()> {
+        let folders: Vec<PathBuf> = self.0.into_iter().collect();
+        let width = if folders.len() > 16 { 8 } else { 1 };
+        each(&folders, width, |folder| {
+            let synced = File::open(folder).and_then(|folder| folder.sync_all());
+            present(synced).map_err(|error| failed("sync", folder, error))
+        })
+        .map(drop)
+    }
+}
+
+fn create_file(key: &Key, dirty: &mut Dirty) -> Result<File> {
+    key.refuse_links()?;
+    dirty
+        .in_folder(key, || File::create_new(&key.path))
+        .map_err(|error| failed("create", &key.path, error))
+}
+
+/// Writes `content` under a scratch name, and lets `name` give it its own.
+fn through_scratch<T>(
+    key: &Key,
+    content: &[u8],
+    dirty: &mut Dirty,
+    name: impl Fn(&File, &Path) -> io::Result<T>,
+) -> Result<T> {
+    key.refuse_links()?;
+    let scratch = key.scratch_file();
+    let mut file = create_file(&scratch, dirty)?;
+    let named = file
+        .write_all(content)
+        .and_then(|()| dirty.in_folder(key, || name(&file, scratch.as_path())));
+    fs::remove_file(&scratch.path).ok();
+    named.map_err(|error| failed("write", &key.path, error))
+}
+
+/// Fills a file under a name that engines skip, then renames it.
+pub(super) fn write_hidden(
+    key: &Key,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let path = format!("{}/.{:016x}.tmp", key.folder().display(), fastrand::u64(..));
+    let (hidden, mut dirty) = (Key { path, ..*key }, Dirty::default());
+    let mut file = create_file(&hidden, &mut dirty)?;
+    let written = fill(&mut file).and_then(|()| {
+        file.sync_all()
+            .and_then(|()| fs::rename(&hidden.path, &key.path))
+            .map_err(|error| failed("write", &key.path, error))
+    });
+    fs::remove_file(&hidden.path).ok();
+    dirty.0.insert(key.folder().into());
+    written.and_then(|()| dirty.sync())
+}
+
+pub(super) fn remove_if_empty(key: &Key) {
+    if key.refuse_links().is_ok() {
+        fs::remove_dir(&key.path).ok();
+    }
+}
+
+/// Links one file, or copies it to another disk. False if the source is missing.
+fn link_file(from: &Key, to: &Key, dirty: &mut Dirty) -> Result<bool> {
+    to.refuse_links()?;
+    let linked = dirty.in_folder(to, || match fs::hard_link(&from.path, &to.path) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == Io::AlreadyExists => Ok(true),
+        Err(_) if !from.as_path().exists() => Ok(false),
+        Err(error) => Err(error),
+    });
+    match linked {
+        // Linux also refuses to link a file that another user owns.
+        Err(e) if [Io::CrossesDevices, Io::PermissionDenied].contains(&e.kind()) => {
+            write_hidden(to, |out| {
+                let copied = File::open(&from.path).and_then(|mut file| io::copy(&mut file, out));
+                copied.map(drop).map_err(|e| failed("write", &to.path, e))
+            })
+            .map(|()| true)
+        }
+        other => other.map_err(|error| failed("write", &to.path, error)),
+    }
+}
+
+/// Visits the files below `folder`, following links. Returns whether to go on.
+fn walk(folder: &Path, prefix: &str, visit: &mut dyn FnMut(Entry) -> bool) -> io::Result<bool> {
+    for entry in present(fs::read_dir(folder))?.into_iter().flatten() {
+        let Some(entry) = present(entry)? else { break };
+        let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        let Some(metadata) = present(fs::metadata(entry.path()))? else {
+            continue;
+        };
+        let go_on = if metadata.is_dir() {
+            walk(&entry.path(), &format!("{path}/"), visit)?
+        } else {
+            visit(Entry {
+                path,
+                bytes: metadata.len(),
+                modified: metadata.modified()?.into(),
+            })
+        };
+        if !go_on {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+impl Store for Disk {
+    fn url(&self, key: &Key) -> String {
+        format!("file://{}", key.path)
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+
+    fn width(&self) -> usize {
+        1
+    }
+
+    fn stat(&self, key: &Key) -> Result<Option<Stat>> {
+        let found = present(fs::metadata(&key.path)).map_err(|e| failed("read", &key.path, e))?;
+        Ok(found.filter(|file| !file.is_dir()).map(|file| Stat {
+            bytes: file.len(),
+            token: format!("{}-{}.{}", file.ino(), file.ctime(), file.ctime_nsec()),
+        }))
+    }
+
+    fn get(&self, key: &Key, range: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        let read = || {
+            let Some(range) = range else {
+                return fs::read(&key.path);
+            };
+            let mut file = File::open(&key.path)?;
+            let end = range.end.min(file.metadata()?.len());
+            let length = end.saturating_sub(range.start);
+            let mut content = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            file.take(length).read_to_end(&mut content)?;
+            Ok(content)
+        };
+        let content = present(read()).map_err(|error| failed("read", &key.path, error))?;
+        Ok(content.map(Bytes::from))
+    }
+
+    fn list(&self, key: &Key, visit: &mut dyn FnMut(Entry) -> bool) -> Result<()> {
+        let walked = walk(key.as_path(), "", visit);
+        walked.map(drop).map_err(|e| failed("list", &key.path, e))
+    }
+
+    fn create(&self, key: &Key) -> Result<Box<dyn Upload>> {
+        let file = create_file(key, &mut Dirty::default())?;
+        Ok(Box::new(DiskUpload {
+            file,
+            path: key.path.clone(),
+            written: 0,
+            flushed: 0,
+        }))
+    }
+
+    fn sync_folder(&self, key: &Key) -> Result<()> {
+        let folders = [key.as_path()].into_iter().chain(key.inner_folders());
+        let mut dirty = Dirty(folders.map(Path::to_owned).collect());
+        if key.root().exists() {
+            // The root and its parent may be as new as the folder.
+            dirty.0.extend(
+                key.root()
+                    .ancestors()
+                    .take(3)
+                    .filter(|f| File::open(f).is_ok())
+                    .map(Path::to_owned),
+            );
+        }
+        dirty.sync()
+    }
+
+    fn put(&self, key: &Key, content: Bytes) -> Result<()> {
+        through_scratch(key, &content, &mut Dirty::default(), |_, scratch| {
+            fs::rename(scratch, &key.path)
+        })
+    }
+
+    fn put_new(&self, key: &Key, content: Bytes) -> Result<bool> {
+        let mut dirty = Dirty(BTreeSet::from([key.folder().into()]));
+        let created = through_scratch(key, &content, &mut dirty, |file, scratch| {
+            file.sync_all()?;
+            match fs::hard_link(scratch, &key.path) {
+                Err(error) if error.kind() == Io::AlreadyExists => Ok(false),
+                Err(error) if [Io::Unsupported, Io::PermissionDenied].contains(&error.kind()) => {
+                    let cure = "a lake needs a writable file system with hard links";
+                    Err(io::Error::other(format!("{error}; {cure}")))
+                }
+                other => other.map(|()| true),
+            }
+        })?;
+        dirty.sync().map(|()| created)
+    }
+
+    fn link(&self, links: &[Link<'_>]) -> Result<Vec<bool>> {
+        let mut dirty = Dirty(links.iter().map(|link| link.to.folder().into()).collect());
+        let found = links.iter().map(|l| link_file(l.from, l.to, &mut dirty));
+        let found = found.collect::<Result<_>>()?;
+        dirty.sync().map(|()| found)
+    }
+
+    fn replace(&self, link: &Link<'_>, token: Option<&str>) -> Result<bool> {
+        let Link { from, to, .. } = link;
+        to.refuse_links()?;
+        let lock = File::open(to.root()).and_then(|root| root.lock().map(|()| root));
+        let _lock = lock.map_err(|error| failed("lock", to.root(), error))?;
+        if self.stat(to)?.map(|stat| stat.token).as_deref() != token {
+            return Ok(false);
+        }
+        let (scratch, mut dirty) = (to.scratch_file(), Dirty::default());
+        if !link_file(from, &scratch, &mut dirty)? {
+            return Err(Error::not_found(format!("{} is missing", self.url(from))));
+        }
+        // An adopted folder of this name is empty by now.
+        fs::remove_dir(&to.path).ok();
+        let renamed = fs::rename(&scratch.path, &to.path);
+        // Renaming one link of a file over another leaves both.
+        fs::remove_file(&scratch.path).ok();
+        renamed.map_err(|error| failed("replace", &to.path, error))?;
+        dirty.0.insert(to.folder().into());
+        dirty.sync().map(|()| true)
+    }
+
+    fn delete(&self, keys: &[&Key]) -> Result<()> {
+        keys.iter().try_for_each(|key| key.refuse_links())?;
+        let mut dirty = Dirty::default();
+        for key in keys {
+            present(fs::remove_file(&key.path)).map_err(|e| failed("delete", &key.path, e))?;
+            let mut kept = key.folder();
+            for folder in key.inner_folders() {
+                // Engines fail on a table whose own folder is missing.
+                let top = folder.parent() == Some(key.root());
+                let partition = folder
+                    .file_name()
+                    .is_some_and(|n| n.as_encoded_bytes().contains(&b'='));
+                if (top && !partition) || fs::remove_dir(folder).is_err() {
+                    break;
+                }
+                kept = folder.parent().unwrap_or(folder);
+            }
+            dirty.0.insert(kept.into());
+        }
+        dirty.sync()
+    }
+}
+
+struct DiskUpload {
+    file: File,
+    path: String,
+    written: u64,
+    flushed: u64,
+}
+
+impl Write for DiskUpload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self
+            .file
+            .write(bytes)
+            .map_err(|error| io::Error::other(failed("write", &self.path, error)))?;
+        self.written += count as u64;
+        if self.written - self.flushed >= WRITE_BACK {
+            #[cfg(target_os = "linux")]
+            {
+                let length = std::num::NonZeroU64::new(self.written - self.flushed);
+                let advice = rustix::fs::Advice::DontNeed;
+                rustix::fs::fadvise(&self.file, self.flushed, length, advice).ok();
+            }
+            self.flushed = self.written;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Upload for DiskUpload {
+    fn finish(self: Box<Self>) -> Result<()> {
+        let synced = self.file.sync_all();
+        synced.map_err(|error| failed("write", &self.path, error))
+    }
+}

@@ -1,0 +1,232 @@
+//! A file or folder, and what can be done with it.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Entry, Key, Link, Stat, Store, Upload, each, local};
+use crate::error::{Error, ErrorKind, Result, quoted};
+
+/// A file or folder in a store. Writes and deletes stay below the root that it was joined from.
+#[derive(Clone, Debug)]
+pub(crate) struct Location {
+    store: Arc<dyn Store>,
+    key: Key,
+}
+
+impl Location {
+    pub(super) fn new(store: Arc<dyn Store>, path: String) -> Self {
+        let fence = path.len();
+        let key = Key { path, fence };
+        Self { store, key }
+    }
+
+    /// `file:///path` or `s3://bucket/key`, with no URL encoding.
+    pub(crate) fn url(&self) -> String {
+        self.store.url(&self.key)
+    }
+
+    /// The path, if this is on local disk.
+    pub(crate) fn local_path(&self) -> Option<&Path> {
+        self.store.is_local().then(|| Path::new(&self.key.path))
+    }
+
+    /// The location at a relative path below this one.
+    pub(crate) fn join(&self, path: &str) -> Result<Location> {
+        let mut joined = self.clone();
+        for segment in path.split('/').filter(|segment| !segment.is_empty()) {
+            if segment == "." || segment == ".." || segment.contains('\0') {
+                return Err(Error::usage(format!(
+                    "the path {} would leave {}: write it without . and ..",
+                    quoted(path),
+                    self.url()
+                )));
+            }
+            if !joined.key.path.is_empty() && !joined.key.path.ends_with('/') {
+                joined.key.path.push('/');
+            }
+            joined.key.path.push_str(segment);
+        }
+        Ok(joined)
+    }
+
+    /// Makes this the root that later joins stay below.
+    pub(crate) fn into_root(self) -> Self {
+        Self::new(self.store, self.key.path)
+    }
+
+    /// The folder above, unless this is the top of its disk or bucket.
+    pub(crate) fn parent(&self) -> Option<Self> {
+        let path = match self.key.path.rsplit_once('/') {
+            _ if self.key.path.is_empty() || self.key.path == "/" => return None,
+            Some(("", _)) => "/",
+            Some((parent, _)) => parent,
+            None => "",
+        };
+        Some(Self::new(self.store.clone(), path.into()))
+    }
+
+    /// This location with local symbolic links resolved, so that one folder has one URL.
+    pub(crate) fn canonical(&self) -> Result<Self> {
+        match self.local_path() {
+            Some(path) => local::canonical(path),
+            None => Ok(self.clone().into_root()),
+        }
+    }
+
+    /// How many calls to this store are worth making at once.
+    pub(crate) fn width(&self) -> usize {
+        self.store.width()
+    }
+
+    /// The file's size and version token, or `None` if it is missing.
+    pub(crate) fn stat(&self) -> Result<Option<Stat>> {
+        self.store.stat(&self.key)
+    }
+
+    /// The file's size, or `None` if it is missing.
+    pub(crate) fn size(&self) -> Result<Option<u64>> {
+        Ok(self.stat()?.map(|stat| stat.bytes))
+    }
+
+    /// The whole file, or `None` if it is missing.
+    pub(crate) fn get(&self) -> Result<Option<Bytes>> {
+        self.store.get(&self.key, None)
+    }
+
+    /// A missing file is `ErrorKind::NotFound`, and one that ends early `ErrorKind::Corrupt`.
+    pub(crate) fn get_range(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        match self.store.get(&self.key, Some(range.clone()))? {
+            None => Err(Error::not_found(format!("{} is missing", self.url()))),
+            Some(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+            Some(_) => Err(Error::corrupt(format!(
+                "{} is cut short: it ends before byte {}",
+                self.url(),
+                range.end
+            ))),
+        }
+    }
+
+    /// Every file below this folder, sorted; none if it is missing.
+    pub(crate) fn list(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        self.store.list(&self.key, &mut |entry| {
+            entries.push(entry);
+            true
+        })?;
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(entries)
+    }
+
+    /// Some file below this folder whose path is `wanted`, without listing the rest.
+    pub(crate) fn find(&self, wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
+        let mut found = None;
+        self.store.list(&self.key, &mut |entry| {
+            found = wanted(&entry.path).then_some(entry.path);
+            found.is_none()
+        })?;
+        Ok(found)
+    }
+
+    /// Starts a file. On S3, parts upload in the background while more is written.
+    pub(crate) fn create(&self) -> Result<Box<dyn Upload>> {
+        self.store.create(&self.key)
+    }
+
+    /// Makes the names of the files created in this folder durable.
+    pub(crate) fn sync_folder(&self) -> Result<()> {
+        self.store.sync_folder(&self.key)
+    }
+
+    /// Replaces a disposable file in one step. A power cut may lose or empty it.
+    pub(crate) fn put(&self, content: impl Into<Bytes>) -> Result<()> {
+        self.store.put(&self.key, content.into())
+    }
+
+    /// Writes a whole, durable file unless one exists. After `ErrorKind::OutcomeUnknown` it may yet appear.
+    pub(crate) fn put_new(&self, content: impl Into<Bytes>) -> Result<bool> {
+        self.store.put_new(&self.key, content.into())
+    }
+
+    /// Makes this a copy of `from` in one step, if it still has `token` (`None`: if it is missing).
+    /// A missing `from` is `ErrorKind::NotFound`.
+    pub(crate) fn replace(&self, from: &Location, bytes: u64, token: Option<&str>) -> Result<bool> {
+        let (from, to) = (&from.key, &self.key);
+        self.store.replace(&Link { from, to, bytes }, token)
+    }
+
+    /// Gives each file (from, to, size) a second, durable name: a hard link or a copy. A target that
+    /// exists is taken to be that file. Says for each whether the source was there.
+    pub(crate) fn link_all(links: &[(Location, Location, u64)]) -> Result<Vec<bool>> {
+        let Some((first, ..)) = links.first() else {
+            return Ok(Vec::new());
+        };
+        let here = |place: &Location| first.shares_store(place);
+        if !links.iter().all(|(from, to, _)| here(from) && here(to)) {
+            return each(links, first.width(), |(from, to, bytes)| {
+                from.transfer(to, *bytes)
+            });
+        }
+        let links = links.iter().map(|(from, to, bytes)| Link {
+            from: &from.key,
+            to: &to.key,
+            bytes: *bytes,
+        });
+        first.store.link(&links.collect::<Vec<_>>())
+    }
+
+    /// Deletes the files of one store that exist, and the partition folders that this empties.
+    pub(crate) fn delete_all(files: &[Location]) -> Result<()> {
+        let keys: Vec<&Key> = files.iter().map(|file| &file.key).collect();
+        files
+            .first()
+            .map_or(Ok(()), |first| first.store.delete(&keys))
+    }
+
+    /// Deletes every file below this folder.
+    pub(crate) fn clear(&self) -> Result<()> {
+        let files = self.list()?.into_iter().map(|entry| self.join(&entry.path));
+        Self::delete_all(&files.collect::<Result<Vec<_>>>()?)?;
+        self.remove_if_empty();
+        Ok(())
+    }
+
+    /// Removes this local folder if nothing is in it.
+    pub(crate) fn remove_if_empty(&self) {
+        if self.store.is_local() {
+            local::remove_if_empty(&self.key);
+        }
+    }
+
+    fn shares_store(&self, other: &Location) -> bool {
+        Arc::ptr_eq(&self.store, &other.store) || (self.store.is_local() && other.store.is_local())
+    }
+
+    /// Copies this file into another store, where it appears whole or not at all.
+    fn transfer(&self, to: &Location, bytes: u64) -> Result<bool> {
+        const STEP: u64 = 8 << 20;
+        let fill = |out: &mut dyn Write| {
+            (0..bytes).step_by(STEP as usize).try_for_each(|start| {
+                let piece = self.get_range(start..bytes.min(start + STEP))?;
+                out.write_all(&piece)
+                    .map_err(|error| Error::wrap(ErrorKind::Unavailable, to.url(), error))
+            })
+        };
+        let copied = if to.store.is_local() {
+            local::write_hidden(&to.key, fill)
+        } else {
+            let mut upload = to.create()?;
+            fill(&mut upload).and_then(|()| upload.finish())
+        };
+        match copied {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+}
