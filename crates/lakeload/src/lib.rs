@@ -32,7 +32,10 @@ pub use partition::{PartitionFormat, Partitioning};
 
 pub use read::{OutputFormat, PartitionFiles, PartitionInfo, ReadOptions, Rows, TableInfo};
 
-pub use schema::{Column, ColumnType, DeclaredSchema, Evolve};
+pub use schema::{Aligned, Alignment, BadValue, ByName, Target};
+pub use schema::{
+    Column, ColumnType, DeclaredSchema, Evolution, Evolve, FileSchema, PartitionColumns,
+};
 
 pub use source::{Format, Input, InputOptions};
 

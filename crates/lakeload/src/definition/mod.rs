@@ -1,13 +1,14 @@
 //! A load's options, the two definition file formats, and macros.
 
 mod options;
-
-use std::time::Duration;
+mod settings;
+mod values;
 
 use chrono::{DateTime, Utc};
 
 use crate::error::Result;
 pub use options::{LoadOptions, MaxRejects, Strategy};
+pub use values::{parse_size, parse_span, parse_time};
 
 /// A LakeQL endpoint definition or a CDAP SnapshotParquet plugin.
 #[derive(Clone, Debug)]
@@ -43,19 +44,4 @@ impl Definition {
     pub fn warnings(&self) -> &[String] {
         todo!()
     }
-}
-
-/// Parses a time as `--at` takes it: RFC 3339, or a date.
-pub fn parse_time(text: &str) -> Result<DateTime<Utc>> {
-    todo!()
-}
-
-/// Parses a span as `--retain` takes it: a number and `s`, `m`, `h` or `d`.
-pub fn parse_span(text: &str) -> Result<Duration> {
-    todo!()
-}
-
-/// Parses a size as `--memory-limit` takes it, such as `512MiB`.
-pub fn parse_size(text: &str) -> Result<u64> {
-    todo!()
 }

@@ -9,10 +9,9 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
 use crate::monitor::Monitor;
 use crate::partition::{PartitionFormat, Partitioning};
-use crate::schema::{ColumnType, DeclaredSchema, Evolve, Hooks};
+use crate::schema::{Alignment, ColumnType, DeclaredSchema, Evolution, Evolve, FileSchema, Hooks};
 use crate::source::InputOptions;
 use crate::storage::S3Settings;
 use crate::write::{Compression, FileNaming};
@@ -140,9 +139,30 @@ impl fmt::Debug for Naming {
 }
 
 impl LoadOptions {
-    /// Sets an option from text, by its flag's name in any of the spellings `partition-by`,
-    /// `partition_by` and `partitionBy`. A repeatable option, such as `type`, is added to.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<&mut Self> {
-        todo!()
+    /// Decides the table's columns with `evolution`, in place of [`evolve`](Self::evolve).
+    /// The dataset does not remember it.
+    pub fn set_evolution(&mut self, evolution: impl Evolution + 'static) -> &mut Self {
+        self.hooks.evolution = Some(Arc::new(evolution));
+        self
+    }
+
+    /// Aligns batches with `alignment`. Validation still follows. The dataset does not remember it.
+    pub fn set_alignment(&mut self, alignment: impl Alignment + 'static) -> &mut Self {
+        self.hooks.alignment = Some(Arc::new(alignment));
+        self
+    }
+
+    /// Chooses the columns of partitioned files with `file_schema`, in place of
+    /// [`keep_partition_columns`](Self::keep_partition_columns). The dataset does not remember it.
+    pub fn set_file_schema(&mut self, file_schema: impl FileSchema + 'static) -> &mut Self {
+        self.hooks.file_schema = Some(Arc::new(file_schema));
+        self
+    }
+
+    /// Names published files with `naming`, in place of [`file_name`](Self::file_name).
+    /// The dataset does not remember it.
+    pub fn set_file_naming(&mut self, naming: impl FileNaming + 'static) -> &mut Self {
+        self.naming = Naming(Some(Arc::new(naming)));
+        self
     }
 }

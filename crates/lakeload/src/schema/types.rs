@@ -90,6 +90,16 @@ pub(crate) fn arrow_schema(columns: &[Column]) -> SchemaRef {
 }
 
 impl ColumnType {
+    /// Whether it is `string`, `varchar` or `char`.
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
+    }
+
+    /// Whether it is an array, a map or a struct.
+    pub(crate) fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
     /// The one Arrow type that holds this type between the source and the writer.
     pub(crate) fn to_arrow(&self) -> DataType {
         match self {
@@ -160,7 +170,7 @@ impl fmt::Display for ColumnType {
     }
 }
 
-fn is_word(c: char) -> bool {
+pub(super) fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 

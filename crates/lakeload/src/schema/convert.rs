@@ -1,0 +1,244 @@
+//! Converts arrays from one type to another without changing a value.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Float32Type, Float64Type, TimestampMicrosecondType};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, ListArray, MapArray, StringArray, StructArray, UInt64Array,
+    new_null_array,
+};
+use arrow_buffer::OffsetBuffer;
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_select::nullif::nullif;
+
+use super::align::BadValue;
+use super::cure::does_not_fit;
+use super::names::child_path;
+use super::text;
+use super::types::{Column, ColumnType};
+use crate::error::{Error, ErrorKind, Result};
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// A value that the type `to` cannot hold.
+pub(super) struct Misfit {
+    pub row: usize,
+    pub field: String,
+    pub text: String,
+    pub to: ColumnType,
+}
+
+/// Converts an array in a [`ColumnType`]'s Arrow form to `to`, matching struct fields by name.
+/// A value that would change becomes null and is listed under `field`.
+pub(crate) fn convert(
+    array: &ArrayRef,
+    to: &ColumnType,
+    field: &str,
+) -> Result<(ArrayRef, Vec<BadValue>)> {
+    let mut misfits = Vec::new();
+    let array = conform(array, to, field, &mut misfits)?;
+    misfits.sort_by_key(|misfit| misfit.row);
+    let bad = |m: Misfit| BadValue::new(m.row, m.field, does_not_fit(&m.text, &m.to));
+    Ok((array, misfits.into_iter().map(bad).collect()))
+}
+
+pub(super) fn failed(error: ArrowError) -> Error {
+    Error::wrap(ErrorKind::Data, "cannot convert a column", error)
+}
+
+/// As [`convert`], adding to `misfits` in no particular order.
+pub(super) fn conform(
+    array: &ArrayRef,
+    to: &ColumnType,
+    field: &str,
+    misfits: &mut Vec<Misfit>,
+) -> Result<ArrayRef> {
+    let target = to.to_arrow();
+    if *array.data_type() == target && !limits_length(to) {
+        return Ok(array.clone());
+    }
+    if array.logical_null_count() == array.len() {
+        return Ok(new_null_array(&target, array.len()));
+    }
+    let converted = match (array.data_type(), to) {
+        (DataType::Struct(_), ColumnType::Struct(fields)) => {
+            return conform_struct(array.as_struct(), fields, field, misfits);
+        }
+        (DataType::List(_), ColumnType::Array(item)) => {
+            return conform_list(array.as_list(), item, field, misfits);
+        }
+        (DataType::Map(..), ColumnType::Map(..)) => {
+            return conform_map(array.as_map(), to, field, misfits);
+        }
+        _ if to.is_nested() => text::split(&text::render_all(array)?, to)?,
+        _ => scalars(array, to)?,
+    };
+    if converted.null_count() > array.null_count() {
+        let lost = (0..array.len()).filter(|row| converted.is_null(*row) && array.is_valid(*row));
+        misfits.extend(lost.map(|row| Misfit {
+            row,
+            field: field.to_owned(),
+            text: text::render(array, row),
+            to: to.clone(),
+        }));
+    }
+    match to.is_nested() {
+        true => conform(&converted, to, field, misfits),
+        false => Ok(converted),
+    }
+}
+
+fn limits_length(of: &ColumnType) -> bool {
+    match of {
+        ColumnType::Varchar(_) | ColumnType::Char(_) => true,
+        ColumnType::Array(item) => limits_length(item),
+        ColumnType::Map(key, value) => limits_length(key) || limits_length(value),
+        ColumnType::Struct(fields) => fields.iter().any(|f| limits_length(&f.column_type)),
+        _ => false,
+    }
+}
+
+fn conform_struct(
+    array: &StructArray,
+    to: &[Column],
+    path: &str,
+    misfits: &mut Vec<Misfit>,
+) -> Result<ArrayRef> {
+    let mut inner = Vec::new();
+    let child = |field: &Column| match array.column_by_name(&field.name) {
+        Some(child) => conform(
+            child,
+            &field.column_type,
+            &child_path(path, &field.name),
+            &mut inner,
+        ),
+        None => Ok(new_null_array(&field.column_type.to_arrow(), array.len())),
+    };
+    let children = to.iter().map(child).collect::<Result<_>>()?;
+    misfits.extend(
+        inner
+            .into_iter()
+            .filter(|misfit| array.is_valid(misfit.row)),
+    );
+    let fields = to.iter().map(Column::to_arrow).collect();
+    let converted = StructArray::try_new(fields, children, array.nulls().cloned());
+    Ok(Arc::new(converted.map_err(failed)?))
+}
+
+/// The row of a list or map that holds the item at `index`, unless it is null or sliced off.
+pub(super) fn owner(array: &dyn Array, offsets: &OffsetBuffer<i32>, index: usize) -> Option<usize> {
+    let after = offsets.partition_point(|offset| *offset as usize <= index);
+    let row = after.checked_sub(1)?;
+    (row < array.len() && array.is_valid(row)).then_some(row)
+}
+
+/// Moves misfits from the items of a list or map to its rows.
+fn lift(array: &dyn Array, offsets: &OffsetBuffer<i32>, items: Vec<Misfit>) -> Vec<Misfit> {
+    let lifted = |misfit: Misfit| {
+        let row = owner(array, offsets, misfit.row)?;
+        Some(Misfit { row, ..misfit })
+    };
+    items.into_iter().filter_map(lifted).collect()
+}
+
+fn conform_list(
+    array: &ListArray,
+    item: &ColumnType,
+    field: &str,
+    misfits: &mut Vec<Misfit>,
+) -> Result<ArrayRef> {
+    let mut inner = Vec::new();
+    let values = conform(array.values(), item, field, &mut inner)?;
+    misfits.extend(lift(array, array.offsets(), inner));
+    text::list(array.offsets().clone(), values, array.nulls().cloned())
+}
+
+fn conform_map(
+    array: &MapArray,
+    to: &ColumnType,
+    field: &str,
+    misfits: &mut Vec<Misfit>,
+) -> Result<ArrayRef> {
+    let ColumnType::Map(key, value) = to else {
+        return Ok(new_null_array(&to.to_arrow(), array.len()));
+    };
+    let mut inner = Vec::new();
+    let keys = conform(array.keys(), key, field, &mut inner)?;
+    if keys.null_count() > 0 {
+        // A key cannot be null, so the whole map of a key that does not fit is.
+        let bad_keys = lift(array, array.offsets(), inner);
+        let mut rows: Vec<_> = (0..array.len())
+            .map(|row| array.is_valid(row).then_some(row as u64))
+            .collect();
+        bad_keys.iter().for_each(|misfit| rows[misfit.row] = None);
+        misfits.extend(bad_keys);
+        let rest = arrow_select::take::take(array, &UInt64Array::from(rows), None);
+        return conform(&rest.map_err(failed)?, to, field, misfits);
+    }
+    let values = conform(array.values(), value, field, &mut inner)?;
+    misfits.extend(lift(array, array.offsets(), inner));
+    text::map(
+        array.offsets().clone(),
+        keys,
+        values,
+        array.nulls().cloned(),
+    )
+}
+
+/// Converts to a type that is not nested. A value that would change becomes null.
+fn scalars(array: &ArrayRef, to: &ColumnType) -> Result<ArrayRef> {
+    use DataType::{Binary, Date32, Decimal128, Float32, Float64, Timestamp, Utf8};
+    let (from, target) = (array.data_type(), to.to_arrow());
+    Ok(match (from, &target) {
+        (Binary, Utf8) => limited(cast(array, &Utf8).map_err(failed)?.as_string(), to)?,
+        (_, Utf8) => limited(&text::render_all(array)?, to)?,
+        (Utf8, Binary) | (Float32, Float64) => cast(array, &target).map_err(failed)?,
+        (Float64, Float32) => {
+            let doubles = array.as_primitive::<Float64Type>();
+            Arc::new(doubles.unary_opt::<_, Float32Type>(narrow))
+        }
+        (Date32, Timestamp(..)) => {
+            let midnight = |days: i32| i64::from(days).checked_mul(MICROS_PER_DAY);
+            let dates = array.as_primitive::<Date32Type>();
+            Arc::new(dates.unary_opt::<_, TimestampMicrosecondType>(midnight))
+        }
+        (Timestamp(TimeUnit::Microsecond, _), Date32) => {
+            let day = |t: i64| (t % MICROS_PER_DAY == 0).then_some((t / MICROS_PER_DAY) as i32);
+            let times = array.as_primitive::<TimestampMicrosecondType>();
+            Arc::new(times.unary_opt::<_, Date32Type>(day))
+        }
+        // Between decimal and binary fractions, it is the digits that have to stay the same.
+        (Decimal128(..), Float32 | Float64) | (Float32 | Float64, Decimal128(..)) | (Utf8, _) => {
+            text::parse(&text::render_all(array)?, to)
+        }
+        _ if from.is_numeric() && target.is_numeric() => there_and_back(array, &target)?,
+        _ => new_null_array(&target, array.len()),
+    })
+}
+
+/// The float that is the same number as `double`, or that prints as it.
+fn narrow(double: f64) -> Option<f32> {
+    let float = double as f32;
+    let same = f64::from(float) == double || double.is_nan();
+    (same || float.to_string().parse() == Ok(double)).then_some(float)
+}
+
+/// Casts, and keeps the values that a cast back restores.
+fn there_and_back(array: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+    let there = cast(array, target).map_err(failed)?;
+    let back = cast(&there, array.data_type()).map_err(failed)?;
+    let changed = arrow_ord::cmp::distinct(array, &back).map_err(failed)?;
+    nullif(&there, &changed).map_err(failed)
+}
+
+/// Keeps the texts that are short enough for `to`.
+fn limited(texts: &StringArray, to: &ColumnType) -> Result<ArrayRef> {
+    let (ColumnType::Varchar(most) | ColumnType::Char(most)) = to else {
+        return Ok(Arc::new(texts.clone()));
+    };
+    let most = *most as usize;
+    let long = |text: &str| text.len() > most && text.chars().count() > most;
+    nullif(texts, &BooleanArray::from_unary(texts, long)).map_err(failed)
+}

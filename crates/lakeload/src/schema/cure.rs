@@ -1,0 +1,118 @@
+//! Words for a value that does not fit its column, with the command that would let it in.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringArray};
+
+use super::convert::convert;
+use super::types::{Column, ColumnType};
+use crate::error::quoted;
+
+/// Knows each column's type, and whether it takes an `alter` to change it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cures {
+    dataset: String,
+    columns: HashMap<String, (ColumnType, bool)>,
+}
+
+impl Cures {
+    /// `stored` are the columns whose files have to stay readable.
+    pub(super) fn new(dataset: &str, columns: &[Column], stored: &[Column]) -> Self {
+        let entry = |column: &Column| (column.name.clone(), (column.column_type.clone(), false));
+        let mut columns: HashMap<_, _> = columns.iter().map(entry).collect();
+        for column in stored {
+            if let Some((_, is_stored)) = columns.get_mut(&column.name) {
+                *is_stored = true;
+            }
+        }
+        Self {
+            dataset: dataset.to_owned(),
+            columns,
+        }
+    }
+
+    /// Why `text` cannot go into `field`, whose type is `to`, and what to do about it.
+    pub(super) fn misfit(&self, field: &str, text: &str, to: &ColumnType) -> String {
+        let reason = does_not_fit(text, to);
+        let mut path = field.split('.').filter_map(|part| part.split('[').next());
+        let name = path.next().unwrap_or(field);
+        let Some((whole, stored)) = self.columns.get(name) else {
+            return reason;
+        };
+        let needed = replaced(whole, &path.collect::<Vec<_>>(), to, &holding(text, to));
+        match stored {
+            _ if needed == *whole => reason,
+            true => {
+                let command = alter_command(&self.dataset, name, &needed);
+                format!("{reason}; to change the column's type, run: {command}")
+            }
+            false => {
+                let flag = type_flag(name, &needed);
+                format!("{reason}; to load it, declare another type: {flag}")
+            }
+        }
+    }
+}
+
+pub(super) fn does_not_fit(text: &str, to: &ColumnType) -> String {
+    format!("{} does not fit the type {to}", quoted(text))
+}
+
+pub(super) fn alter_command(dataset: &str, column: &str, to: &ColumnType) -> String {
+    format!("lakeload alter {dataset} {}", type_flag(column, to))
+}
+
+/// `--type COLUMN=TYPE`, quoted for a shell where it has to be.
+fn type_flag(column: &str, to: &ColumnType) -> String {
+    let pair = format!("{column}={to}");
+    match pair
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_=".contains(c))
+    {
+        true => format!("--type {pair}"),
+        false => format!("--type '{}'", pair.replace('\'', r"'\''")),
+    }
+}
+
+/// The narrowest type that holds both `text` and values of the type `current`.
+fn holding(text: &str, current: &ColumnType) -> ColumnType {
+    use ColumnType::{BigInt, Date, Decimal, Double, Float, Int, SmallInt, Timestamp, TinyInt};
+    let places = text
+        .trim()
+        .split_once('.')
+        .map_or(0, |(_, rest)| rest.len());
+    let decimal = |scale: u8| Decimal(38, scale.max(places.min(38) as u8));
+    let candidates = match current {
+        TinyInt | SmallInt | Int | BigInt if places == 0 => vec![BigInt, decimal(0), Double],
+        TinyInt | SmallInt | Int | BigInt | Float | Double => vec![Double, decimal(0)],
+        Decimal(_, scale) => vec![decimal(*scale)],
+        Date => vec![Timestamp],
+        _ => Vec::new(),
+    };
+    let value: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    let fits = |to: &ColumnType| convert(&value, to, "").is_ok_and(|(_, bad)| bad.is_empty());
+    let found = candidates.into_iter().find(|to| to != current && fits(to));
+    found.unwrap_or(ColumnType::String)
+}
+
+/// `whole` with `to` in place of the type `from` at `path`.
+fn replaced(whole: &ColumnType, path: &[&str], from: &ColumnType, to: &ColumnType) -> ColumnType {
+    let inner = |inner: &ColumnType| Box::new(replaced(inner, path, from, to));
+    match (whole, path) {
+        (_, []) if whole == from => to.clone(),
+        (ColumnType::Array(item), _) => ColumnType::Array(inner(item)),
+        (ColumnType::Map(key, value), _) if inner(value) == *value => {
+            ColumnType::Map(inner(key), value.clone())
+        }
+        (ColumnType::Map(key, value), _) => ColumnType::Map(key.clone(), inner(value)),
+        (ColumnType::Struct(fields), [name, rest @ ..]) => {
+            let mut fields = fields.clone();
+            for field in fields.iter_mut().filter(|field| field.name == *name) {
+                field.column_type = replaced(&field.column_type, rest, from, to);
+            }
+            ColumnType::Struct(fields)
+        }
+        _ => whole.clone(),
+    }
+}

@@ -1,0 +1,225 @@
+//! Declared types and rules: `--schema`, `--type`, and a definition's fields.
+
+mod avro;
+mod fields;
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value};
+
+use super::align::default_array;
+use super::document::{Findings, Node, parse_json};
+use super::names::{child_path, named};
+use super::types::{Column, ColumnType};
+use crate::error::{Error, Result, quoted};
+
+/// Declared types and rules, parsed from an Avro record schema or a `fields` list.
+///
+/// ```
+/// let schema: lakeload::DeclaredSchema = r#"[
+///     {"name": "sku", "type": "String", "options": {"required": true}},
+///     {"name": "price", "type": "decimal(9,2)"}
+/// ]"#.parse()?;
+/// assert_eq!(schema.columns()[1].column_type.to_string(), "decimal(9,2)");
+/// # Ok::<(), lakeload::Error>(())
+/// ```
+// The serialised form is stored in the commit log: add to it, but never change it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredSchema {
+    /// Columns that the table has whether or not an input does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) columns: Vec<Column>,
+    /// Types from `--type`, for columns that come from the input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) types: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) rules: Vec<Rule>,
+    #[serde(skip)]
+    pub(super) fresh: Fresh,
+}
+
+/// What holds for the current load alone. It is neither stored nor compared.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Fresh {
+    /// This load gave other columns than the dataset remembers.
+    pub columns: bool,
+    /// The columns that this load gave a `--type`.
+    pub types: Vec<String>,
+    /// The unknown keys of a `--schema` file.
+    pub warnings: Vec<String>,
+}
+
+impl PartialEq for Fresh {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// What is declared for one field, apart from its type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Rule {
+    /// The column, or `a.b` for a field of the structs in it, through any arrays and maps.
+    pub field: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    /// As a JSON input would give it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub validations: Vec<Validation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Validation {
+    Email,
+    Url,
+    Uuid,
+    Min { value: Number },
+    Max { value: Number },
+    Regex { pattern: String },
+    OneOf { values: Vec<String> },
+}
+
+impl FromStr for DeclaredSchema {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let value = parse_json(text)
+            .map_err(|error| Error::usage(format!("the schema is not JSON: {error}")))?;
+        let findings = Findings::default();
+        let mut schema = Self::read(&findings.root(&value)).unwrap_or_default();
+        schema.fresh.warnings = findings.finish("schema")?;
+        Ok(schema)
+    }
+}
+
+impl DeclaredSchema {
+    /// The declared columns, in order.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Reads an Avro record schema, a `fields` list, or an object that holds such a list.
+    pub(crate) fn read(node: &Node<'_>) -> Option<Self> {
+        let mut rules = Vec::new();
+        let columns = match node.value {
+            Value::Array(_) => fields::read(node, "", &mut rules),
+            Value::Object(object) if object.get("type").is_some_and(|t| t == "record") => {
+                avro::read(node, &mut rules)
+            }
+            Value::Object(_) => fields::read(&node.need("fields")?, "", &mut rules),
+            _ => node.mismatch("an Avro record schema or a list of fields"),
+        }?;
+        Some(Self {
+            columns,
+            rules,
+            ..Self::default()
+        })
+    }
+
+    /// What the dataset remembers after a load with `given` (`--schema`) and `types` (`--type`).
+    pub(crate) fn combine(
+        remembered: Option<&Self>,
+        given: Option<&Self>,
+        types: &[(String, ColumnType)],
+    ) -> Result<Option<Self>> {
+        let mut schema = given.or(remembered).cloned().unwrap_or_default();
+        schema.fresh.types.clear();
+        if let (Some(remembered), Some(_)) = (remembered, given) {
+            for pin in &remembered.types {
+                if schema.type_of(&pin.name).is_none() {
+                    schema.types.push(pin.clone());
+                }
+            }
+        }
+        for (header, column_type) in types {
+            let column = Column::from_header(header, column_type.clone());
+            if column.name.is_empty() {
+                let header = quoted(header);
+                return Err(Error::usage(format!("--type: {header} names no column")));
+            }
+            schema.fresh.types.push(column.name.clone());
+            match schema.type_of(&column.name) {
+                Some(_) => schema.retype(&column.name, column_type),
+                None => schema.types.push(column),
+            }
+        }
+        schema.fresh.columns =
+            given.is_some() && remembered.is_none_or(|old| old.columns != schema.columns);
+        Ok(Some(schema).filter(|schema| *schema != Self::default()))
+    }
+
+    /// Follows an `alter --type`.
+    pub(crate) fn retype(&mut self, column: &str, to: &ColumnType) {
+        let declared = self.columns.iter_mut().chain(&mut self.types);
+        for declared in declared.filter(|declared| declared.name == column) {
+            declared.column_type = to.clone();
+        }
+    }
+
+    pub(super) fn type_of(&self, name: &str) -> Option<&ColumnType> {
+        let column = named(&self.columns, name).or_else(|| named(&self.types, name))?;
+        Some(&column.column_type)
+    }
+
+    pub(super) fn rule(&self, field: &str) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.field == field)
+    }
+}
+
+/// Reads a list of fields at `parent`. `read_type` gets each field and its path, and gives its type.
+fn read_columns(
+    list: &Node<'_>,
+    parent: &str,
+    mut read_type: impl FnMut(&Node<'_>, &str) -> Option<ColumnType>,
+) -> Option<Vec<Column>> {
+    let items = list.items()?;
+    if items.is_empty() && !parent.is_empty() {
+        return list.fail("an object needs at least one field");
+    }
+    let mut columns: Vec<Column> = Vec::new();
+    for item in items.iter().filter(|item| item.entries().is_some()) {
+        let name = item.need("name");
+        let header = name.as_ref().and_then(Node::text).unwrap_or_default();
+        let mut column = Column::from_header(header, ColumnType::String);
+        if let Some(name) = name {
+            if column.name.is_empty() {
+                name.fault("a name needs a letter, a digit or _");
+            } else if named(&columns, &column.name).is_some() {
+                name.fault(format!("another field is also called {}", column.name));
+            }
+        }
+        if let Some(column_type) = read_type(item, &child_path(parent, &column.name)) {
+            column.column_type = column_type;
+            column.comment = column.comment.filter(|_| parent.is_empty());
+            columns.push(column);
+        }
+    }
+    (columns.len() == items.len()).then_some(columns)
+}
+
+/// `value` as the default of the field at `node`, if it fits the field's type.
+fn checked_default(node: &Node<'_>, value: Value, column_type: &ColumnType) -> Option<Value> {
+    node.check(default_array(&value, column_type))?;
+    Some(value)
+}
+
+impl Rule {
+    fn new(field: &str) -> Self {
+        Self {
+            field: field.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds the rule to `rules`, unless it says nothing.
+    fn add_to(self, rules: &mut Vec<Rule>) {
+        if self != Self::new(&self.field) {
+            rules.push(self);
+        }
+    }
+}

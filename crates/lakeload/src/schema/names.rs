@@ -1,0 +1,131 @@
+//! Headers as people write them, and the column names that they become.
+
+use std::collections::{HashMap, HashSet};
+
+use super::types::{Column, ColumnType, is_word};
+
+/// Cleans one column, struct field or table name. The result may be empty.
+pub(crate) fn clean_name(header: &str) -> String {
+    let mut name = String::with_capacity(header.len());
+    let mut gap = false;
+    for c in header.to_lowercase().chars() {
+        if is_word(c) {
+            if gap && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(c);
+            gap = false;
+        } else if !('\u{300}'..='\u{36f}').contains(&c) {
+            // A combining accent belongs to its letter, so it does not split the word.
+            gap = true;
+        }
+    }
+    name
+}
+
+/// Cleans a row of headers, or an object's keys: `column_N` for empty ones, `_2` on a collision.
+pub(crate) fn clean_names(headers: &[&str]) -> Vec<String> {
+    name_the_rest(headers, vec![None; headers.len()])
+}
+
+/// Gives a distinct name to each header that has none in `names` yet.
+pub(super) fn name_the_rest(headers: &[&str], mut names: Vec<Option<String>>) -> Vec<String> {
+    let mut taken: HashSet<String> = names.iter().flatten().cloned().collect();
+    let cleaned: Vec<String> = headers.iter().map(|header| clean_name(header)).collect();
+    // Headers claim their own names first, so that a made-up `a_2` never displaces a real one.
+    for (name, cleaned) in names.iter_mut().zip(&cleaned) {
+        if name.is_none() && !cleaned.is_empty() && taken.insert(cleaned.clone()) {
+            *name = Some(cleaned.clone());
+        }
+    }
+    let mut suffixes: HashMap<String, usize> = HashMap::new();
+    let mut make_up = |index: usize| {
+        let stem = match cleaned[index].as_str() {
+            "" => format!("column_{}", index + 1),
+            stem => stem.to_owned(),
+        };
+        let suffix = suffixes.entry(stem.clone()).or_insert(1);
+        let mut name = stem.clone();
+        while !taken.insert(name.clone()) {
+            *suffix += 1;
+            name = format!("{stem}_{suffix}");
+        }
+        name
+    };
+    let names = names.into_iter().enumerate();
+    names
+        .map(|(index, name)| name.unwrap_or_else(|| make_up(index)))
+        .collect()
+}
+
+/// The comment of a column called `name` that came from `header`.
+pub(super) fn comment(header: &str, name: &str) -> Option<String> {
+    (header != name && !header.trim().is_empty()).then(|| header.to_owned())
+}
+
+/// `a.b`, or just `b` at the top.
+pub(super) fn child_path(parent: &str, name: &str) -> String {
+    match parent {
+        "" => name.to_owned(),
+        _ => format!("{parent}.{name}"),
+    }
+}
+
+/// The one of `known` that `word` is most like.
+pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.to_lowercase().chars().take(200).collect();
+    let likeness = |known: &str| strsim::jaro_winkler(&word, &known.to_lowercase());
+    known
+        .into_iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+impl Column {
+    /// A column named after `header`, which becomes its comment if the two differ.
+    pub(crate) fn from_header(header: &str, column_type: ColumnType) -> Self {
+        let name = clean_name(header);
+        Self {
+            comment: comment(header, &name),
+            name,
+            column_type,
+        }
+    }
+
+    /// The header that this column came from. Tables that others made have comments of other kinds,
+    /// so a comment counts only if the name could have been made from it.
+    pub(crate) fn header(&self) -> &str {
+        let Some(comment) = &self.comment else {
+            return &self.name;
+        };
+        let stem = match clean_name(comment) {
+            stem if stem.is_empty() => "column".to_owned(),
+            stem => stem,
+        };
+        let numbered = |rest: &str| {
+            rest.starts_with('_') && rest.bytes().all(|b| b == b'_' || b.is_ascii_digit())
+        };
+        match self.name.strip_prefix(&stem) {
+            Some(rest) if rest.is_empty() || numbered(rest) => comment,
+            _ => &self.name,
+        }
+    }
+
+    /// The column that a user means by `text`: its name, its original header, or a spelling that
+    /// cleans to its name.
+    pub(crate) fn find<'a>(columns: &'a [Column], text: &str) -> Option<&'a Column> {
+        let cleaned = clean_name(text);
+        named(columns, text)
+            .or_else(|| columns.iter().find(|column| column.header() == text))
+            .or_else(|| named(columns, &cleaned))
+    }
+}
+
+/// The column with exactly this name.
+pub(super) fn named<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+    columns.iter().find(|column| column.name == name)
+}
+
+/// The columns by name, for matching wide tables in linear time.
+pub(super) fn by_name(columns: &[Column]) -> HashMap<&str, &Column> {
+    columns.iter().map(|c| (c.name.as_str(), c)).collect()
+}

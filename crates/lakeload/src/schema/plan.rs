@@ -1,0 +1,382 @@
+//! Decides one load's columns from the table, the declared schema and the input.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use super::align::{Alignment, BadValue, ByName, Target};
+use super::cure::{Cures, alter_command};
+use super::declared::{DeclaredSchema, Rule};
+use super::evolve::{Evolution, Evolve, clashes, extend, extend_columns, follow, lost_columns};
+use super::expect::{Expect, Expectations, Known};
+use super::file_schema::FileSchema;
+use super::names::{by_name, clean_name, named, nearest};
+use super::types::Column;
+use super::validate::Validator;
+use crate::error::{Error, Fault, Result, quoted};
+
+const MAX_COLUMNS: usize = 10_000;
+
+/// A user's own implementations of the schema steps.
+#[derive(Clone, Default)]
+pub(crate) struct Hooks {
+    pub evolution: Option<Arc<dyn Evolution>>,
+    pub alignment: Option<Arc<dyn Alignment>>,
+    pub file_schema: Option<Arc<dyn FileSchema>>,
+}
+
+impl fmt::Debug for Hooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hooks")
+            .field("evolution", &self.evolution.is_some())
+            .field("alignment", &self.alignment.is_some())
+            .field("file_schema", &self.file_schema.is_some())
+            .finish()
+    }
+}
+
+/// A column of the batches that a source gives.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct InputColumn {
+    pub column: Column,
+    /// No value was seen, so the type is only a default.
+    pub all_null: bool,
+}
+
+/// Everything that decides a load's columns, apart from the input.
+#[derive(Clone, Debug)]
+pub(crate) struct Rules<'a> {
+    /// The dataset's name, for the `alter --type` command in messages.
+    pub dataset: &'a str,
+    /// The record columns so far: partition fields included, `reserved` and derived keys left out.
+    /// `None` on a first load.
+    pub table: Option<&'a [Column]>,
+    pub declared: Option<&'a DeclaredSchema>,
+    /// The strategy is `full_load` or `snapshot`: old rows need not be read with the new columns.
+    pub replaces: bool,
+    /// Columns that the load adds itself. Input that has one is refused; declared ones are left out.
+    pub reserved: &'a [&'a str],
+    pub evolve: Evolve,
+    pub renames: &'a [(String, String)],
+    pub hooks: &'a Hooks,
+}
+
+impl Rules<'_> {
+    pub(crate) fn expectations(&self) -> Expectations {
+        let declared = self.declared();
+        let columns = extend_columns(&self.start(&declared), &declared.types);
+        let mut known = Known {
+            renames: self.renames.to_vec(),
+            cures: self.cures(&columns),
+            ..Known::default()
+        };
+        for column in &columns {
+            // A user's own alignment has to see the values that the built-in one would refuse.
+            let loose = self.hooks.alignment.is_some() || self.is_loose(&declared, column);
+            let expect = if loose { Expect::Prefer } else { Expect::Fixed };
+            known.add(column, expect(column.column_type.clone()));
+        }
+        // Alignment fills in a read-only field's default: from a source it would look supplied.
+        let rules = declared.rules.into_iter().filter(|rule| !rule.read_only);
+        known.defaults = rules.filter_map(|r| Some((r.field, r.default?))).collect();
+        Expectations(Arc::new(known))
+    }
+
+    /// Evolves the table for `input`, or refuses the input.
+    pub(crate) fn plan(&self, input: &[InputColumn]) -> Result<Plan> {
+        let declared = self.declared();
+        let given: Vec<Column> = input.iter().map(|input| input.column.clone()).collect();
+        self.refuse_reserved(&given)?;
+        self.refuse_retyping(&declared)?;
+        let start = self.start(&declared);
+        let columns = match input.is_empty() {
+            true => start.clone(),
+            false => {
+                refuse_unknown_types(&declared, &extend_columns(&start, &given))?;
+                self.evolved(&declared, start.clone(), input)?
+            }
+        };
+        if columns.len() > MAX_COLUMNS {
+            return Err(Error::data(format!(
+                "the table would have {} columns, and the limit is {MAX_COLUMNS}",
+                columns.len()
+            )));
+        }
+        let mut warnings = declared.fresh.warnings.clone();
+        warnings.extend(self.dropped(&given, &columns));
+        warnings.extend(self.idle_renames(&given));
+        warnings.extend(self.untyped(&declared, &start, input, &columns));
+        Ok(Plan {
+            target: Target::new(&columns, &declared.rules, self.cures(&columns))?,
+            validator: Validator::new(&declared.rules)?,
+            alignment: self.hooks.alignment.clone().unwrap_or(Arc::new(ByName)),
+            columns,
+            warnings,
+        })
+    }
+
+    /// The declared schema, less the columns that the load adds itself.
+    fn declared(&self) -> DeclaredSchema {
+        let mut declared = self.declared.cloned().unwrap_or_default();
+        let keep = |name: &str| !self.reserved.contains(&name);
+        declared.columns.retain(|column| keep(&column.name));
+        declared.rules.retain(|rule| keep(&rule.field));
+        declared
+    }
+
+    /// The columns that the input is compared with: the table's and the declared ones.
+    fn start(&self, declared: &DeclaredSchema) -> Vec<Column> {
+        let redeclared = self.replaces && declared.fresh.columns && !declared.columns.is_empty();
+        let mut table = match self.table {
+            Some(table) if !redeclared => table.to_vec(),
+            _ => Vec::new(),
+        };
+        for column in &mut table {
+            if let Some(to) = declared.type_of(&column.name) {
+                let clashes = !clashes("", to, &column.column_type).is_empty();
+                column.column_type = match self.replaces && clashes {
+                    true => to.clone(),
+                    false => extend(&column.column_type, to),
+                };
+            }
+        }
+        extend_columns(&table, &declared.columns)
+    }
+
+    /// Whether the column's type may change with the input.
+    fn is_loose(&self, declared: &DeclaredSchema, column: &Column) -> bool {
+        self.replaces && self.evolve == Evolve::Add && declared.type_of(&column.name).is_none()
+    }
+
+    fn cures(&self, columns: &[Column]) -> Cures {
+        let stored = self.table.filter(|_| !self.replaces).unwrap_or_default();
+        Cures::new(self.dataset, columns, stored)
+    }
+
+    fn evolved(
+        &self,
+        declared: &DeclaredSchema,
+        mut table: Vec<Column>,
+        input: &[InputColumn],
+    ) -> Result<Vec<Column>> {
+        let known = by_name(&table);
+        let typed = |input: &InputColumn| {
+            let mut column = input.column.clone();
+            let old = known.get(column.name.as_str());
+            column.column_type = match (declared.type_of(&column.name), old) {
+                (_, Some(old)) if input.all_null => old.column_type.clone(),
+                (Some(to), _) => extend(to, &column.column_type),
+                (None, Some(old)) => follow(&old.column_type, &column.column_type),
+                (None, None) => column.column_type,
+            };
+            column
+        };
+        let mut input: Vec<Column> = input.iter().map(typed).collect();
+        if self.replaces && self.evolve == Evolve::Add && self.hooks.evolution.is_none() {
+            if declared.columns.is_empty() {
+                return Ok(input);
+            }
+            let given = by_name(&input);
+            for column in table.iter_mut().filter(|c| self.is_loose(declared, c)) {
+                if let Some(new) = given.get(column.name.as_str()) {
+                    column.column_type = new.column_type.clone();
+                }
+            }
+        }
+        // No input may supply a read-only field, so none is missing it.
+        input = extend_columns(&input, &read_only(&table, "", &declared.rules));
+        match &self.hooks.evolution {
+            None => self.evolve.evolve(&table, &input),
+            Some(custom) => self.checked(&table, custom.evolve(&table, &input)?),
+        }
+    }
+
+    /// Refuses the result of a user's own evolution if it would break the table.
+    fn checked(&self, table: &[Column], columns: Vec<Column>) -> Result<Vec<Column>> {
+        let (old, mut seen) = (by_name(table), HashSet::new());
+        for Column { name, .. } in &columns {
+            let valid = old.contains_key(name.as_str())
+                || !name.is_empty()
+                    && clean_name(name) == *name
+                    && !self.reserved.contains(&&**name);
+            if !valid || !seen.insert(name) {
+                return Err(Error::usage(format!(
+                    "the evolution gave the column name {}, which is repeated, reserved, \
+                     or not of lower-case letters, digits and _",
+                    quoted(name)
+                )));
+            }
+        }
+        let stored = self.table.filter(|_| !self.replaces).unwrap_or_default();
+        if columns.is_empty() || extend_columns(stored, &columns) != columns {
+            return Err(Error::usage(
+                "the evolution must give at least one column, and keep those that hold rows \
+                 in their order and types",
+            ));
+        }
+        Ok(columns)
+    }
+
+    fn refuse_reserved(&self, input: &[Column]) -> Result<()> {
+        let Some(name) = (self.reserved.iter()).find(|name| named(input, name).is_some()) else {
+            return Ok(());
+        };
+        let fault = Fault {
+            field: Some(name.to_string()),
+            reason: format!(
+                "it is read-only, since partitioning by load time sets it; \
+                 leave it out, or use --rename {name}=NEW"
+            ),
+            ..Fault::default()
+        };
+        Err(Error::data(fault.to_string()).with_faults(vec![fault]))
+    }
+
+    /// Refuses a declared type that the rows already in the table do not have.
+    fn refuse_retyping(&self, declared: &DeclaredSchema) -> Result<()> {
+        for column in self.table.filter(|_| !self.replaces).unwrap_or_default() {
+            let (name, stored) = (&column.name, &column.column_type);
+            let Some(to) = declared.type_of(name) else {
+                continue;
+            };
+            let clashes = clashes(name, stored, to);
+            if let Some((field, is, wanted)) =
+                clashes.iter().find(|c| !(c.1.is_text() && c.2.is_text()))
+            {
+                return Err(Error::conflict(format!(
+                    "column {field} is declared as {wanted}, but the table has it as {is}; \
+                     to change the column's type, run: {}",
+                    alter_command(self.dataset, name, &extend(to, stored))
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn dropped(&self, input: &[Column], columns: &[Column]) -> Option<String> {
+        let dropped = lost_columns("", input, columns);
+        (!dropped.is_empty() && self.hooks.alignment.is_none()).then(|| {
+            let dropped = dropped.join(", ");
+            format!(
+                "dropped columns that the table does not have: {dropped}; --evolve add keeps them"
+            )
+        })
+    }
+
+    fn idle_renames(&self, input: &[Column]) -> Vec<String> {
+        let idle = |(_, new): &&(String, String)| Column::find(input, new).is_none();
+        let renames = self.renames.iter().filter(|_| !input.is_empty());
+        let warning = |(old, _): &(String, String)| {
+            format!(
+                "--rename changed nothing: the input has no column {}",
+                quoted(old)
+            )
+        };
+        renames.filter(idle).map(warning).collect()
+    }
+
+    /// Warns of the new columns whose type no value has settled.
+    fn untyped(
+        &self,
+        declared: &DeclaredSchema,
+        start: &[Column],
+        input: &[InputColumn],
+        columns: &[Column],
+    ) -> Option<String> {
+        let (before, after) = (by_name(start), by_name(columns));
+        let empty = input.iter().filter(|input| input.all_null);
+        let names: Vec<&str> = (empty.map(|input| input.column.name.as_str()))
+            .filter(|name| !before.contains_key(name) && declared.type_of(name).is_none())
+            .filter(|name| after.get(name).is_some_and(|c| c.column_type.is_text()))
+            .collect();
+        let (what, column) = match names[..] {
+            [] => return None,
+            [name] => (format!("column {name} is all null, so its type is"), name),
+            _ => {
+                let names = names.join(", ");
+                (
+                    format!("columns {names} are all null, so their type is"),
+                    "COLUMN",
+                )
+            }
+        };
+        Some(format!(
+            "{what} string; for another type, run: lakeload alter {} --type {column}=TYPE",
+            self.dataset
+        ))
+    }
+}
+
+/// The read-only ones of `columns`, and the others cut down to their read-only struct fields.
+fn read_only(columns: &[Column], parent: &str, rules: &[Rule]) -> Vec<Column> {
+    use super::types::ColumnType::{self, Array, Map, Struct};
+    fn inside(of: &ColumnType, path: &str, rules: &[Rule]) -> Option<ColumnType> {
+        match of {
+            Array(item) => Some(Array(inside(item, path, rules)?.into())),
+            Map(key, value) => Some(Map(key.clone(), inside(value, path, rules)?.into())),
+            Struct(fields) => Some(read_only(fields, path, rules))
+                .filter(|fields| !fields.is_empty())
+                .map(Struct),
+            _ => None,
+        }
+    }
+    let cut = |column: &Column| {
+        let path = super::names::child_path(parent, &column.name);
+        if rules
+            .iter()
+            .any(|rule| rule.read_only && rule.field == path)
+        {
+            return Some(column.clone());
+        }
+        Some(Column::new(
+            &column.name,
+            inside(&column.column_type, &path, rules)?,
+        ))
+    };
+    columns.iter().filter_map(cut).collect()
+}
+
+/// Refuses a `--type` of this load that names no column, before the dataset remembers it.
+fn refuse_unknown_types(declared: &DeclaredSchema, columns: &[Column]) -> Result<()> {
+    let mut names = declared.fresh.types.iter();
+    let Some(unknown) = names.find(|name| named(columns, name).is_none()) else {
+        return Ok(());
+    };
+    let nearest = nearest(unknown, columns.iter().map(|c| c.name.as_str()));
+    Err(Error::usage(format!(
+        "--type: neither the input nor the table has a column {unknown}; the nearest is {}",
+        nearest.unwrap_or_default()
+    )))
+}
+
+/// How one load's batches become the table's.
+pub(crate) struct Plan {
+    /// The record columns after this load.
+    pub columns: Vec<Column>,
+    pub warnings: Vec<String>,
+    target: Target,
+    alignment: Arc<dyn Alignment>,
+    validator: Validator,
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan")
+            .field("columns", &self.columns)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Plan {
+    /// Aligns and validates a batch. The result has `columns` and every row, the bad ones too,
+    /// which are listed in row order.
+    pub(crate) fn align(&self, batch: &RecordBatch) -> Result<(RecordBatch, Vec<BadValue>)> {
+        let aligned = self.alignment.align(batch, &self.target)?;
+        let (aligned, mut bad) = self.target.accept(aligned, batch.num_rows())?;
+        self.validator.check(batch, &aligned, &mut bad);
+        bad.sort_by_key(|bad| bad.row);
+        Ok((aligned, bad))
+    }
+}

@@ -1,0 +1,204 @@
+//! Applies `required`, `readOnly` and `validations`.
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
+use regex::Regex;
+use serde_json::Number;
+
+use super::align::BadValue;
+use super::convert::owner;
+use super::declared::{Rule, Validation};
+use super::text::render;
+use crate::error::{Error, Result, quoted};
+
+const EMAIL: &str =
+    r"^[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@(\w([\w-]*\w)?\.)+\w[\w-]*\w$";
+const UUID: &str = "^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$";
+
+pub(super) fn compile_pattern(pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).map_err(|error| {
+        let error = error.to_string();
+        let why = error.lines().last().unwrap_or_default();
+        let why = why.trim_start_matches("error: ");
+        Error::usage(format!(
+            "{} is not a usable pattern: {why}",
+            quoted(pattern)
+        ))
+    })
+}
+
+/// A declared schema's rules, ready to run.
+pub(super) struct Validator(Vec<(Rule, Vec<Check>)>);
+
+enum Check {
+    /// A test of a value's text, and what is said of one that fails it.
+    Text(Box<dyn Fn(&str) -> bool + Send + Sync>, String),
+    /// A bound on a number or a length, and the side of it that is refused.
+    Bound(Number, Ordering),
+}
+
+impl Check {
+    fn new(validation: &Validation) -> Result<Self> {
+        let matching = |pattern: &str, failure: String| {
+            let pattern = compile_pattern(pattern)?;
+            Ok(Self::Text(Box::new(move |t| pattern.is_match(t)), failure))
+        };
+        match validation {
+            Validation::Email => matching(EMAIL, "is not an email address".into()),
+            Validation::Uuid => matching(UUID, "is not a uuid".into()),
+            Validation::Regex { pattern } => matching(
+                pattern,
+                format!("does not match the regex {}", quoted(pattern)),
+            ),
+            Validation::Url => {
+                let is_url =
+                    |t: &str| !t.contains(char::is_whitespace) && url::Url::parse(t).is_ok();
+                Ok(Self::Text(Box::new(is_url), "is not a url".into()))
+            }
+            Validation::OneOf { values } => {
+                let failure = format!("is not one of {}", quoted(&values.join(", ")));
+                let values: HashSet<String> = values.iter().cloned().collect();
+                Ok(Self::Text(Box::new(move |t| values.contains(t)), failure))
+            }
+            Validation::Min { value } => Ok(Self::Bound(value.clone(), Ordering::Less)),
+            Validation::Max { value } => Ok(Self::Bound(value.clone(), Ordering::Greater)),
+        }
+    }
+
+    /// What is wrong with a value that is not null, if anything. Each item of an array or map takes
+    /// a test of text, while a bound is on the array's length.
+    fn fault(&self, array: &dyn Array, row: usize) -> Option<String> {
+        let each = |items: &dyn Array| {
+            let mut valid = (0..items.len()).filter(|item| items.is_valid(*item));
+            valid.find_map(|item| self.fault(items, item))
+        };
+        match (self, array.data_type()) {
+            (Self::Text(..), DataType::List(_)) => each(&array.as_list::<i32>().value(row)),
+            (Self::Text(..), DataType::Map(..)) => each(array.as_map().value(row).column(1)),
+            (Self::Text(passes, failure), _) => {
+                let text = render(array, row);
+                (!passes(&text)).then(|| format!("{} {failure}", quoted(&text)))
+            }
+            (Self::Bound(bound, refused), of) => {
+                let (measure, what) = match of {
+                    DataType::List(_) => (
+                        array.as_list::<i32>().value_length(row).to_string(),
+                        " items",
+                    ),
+                    DataType::Utf8 => {
+                        let length = array.as_string::<i32>().value(row).chars().count();
+                        (length.to_string(), " characters")
+                    }
+                    _ => (render(array, row), ""),
+                };
+                if compare(&measure, bound).is_some_and(|order| order != *refused) {
+                    return None;
+                }
+                let side = match refused {
+                    Ordering::Less => "below the minimum",
+                    _ => "above the maximum",
+                };
+                let value = quoted(&render(array, row));
+                Some(format!("{value} is {side} of {bound}{what}"))
+            }
+        }
+    }
+}
+
+/// Compares whole numbers exactly, and others as doubles. NaN is within no bound.
+fn compare(number: &str, bound: &Number) -> Option<Ordering> {
+    match (number.parse::<i128>(), bound.as_i128()) {
+        (Ok(number), Some(bound)) => Some(number.cmp(&bound)),
+        _ => number.parse::<f64>().ok()?.partial_cmp(&bound.as_f64()?),
+    }
+}
+
+impl Validator {
+    pub(super) fn new(rules: &[Rule]) -> Result<Self> {
+        let compile = |rule: &Rule| {
+            let checks = rule.validations.iter().map(Check::new);
+            Ok((rule.clone(), checks.collect::<Result<_>>()?))
+        };
+        rules.iter().map(compile).collect::<Result<_>>().map(Self)
+    }
+
+    /// Adds to `bad` the values that break a rule. `aligned` is `input` after alignment.
+    pub(super) fn check(
+        &self,
+        input: &RecordBatch,
+        aligned: &RecordBatch,
+        bad: &mut Vec<BadValue>,
+    ) {
+        if self.0.is_empty() {
+            return;
+        }
+        // A value that did not convert is null now, which is no second fault.
+        let misfits: HashSet<(usize, String)> =
+            bad.iter().map(|b| (b.row, b.field.clone())).collect();
+        for (rule, checks) in &self.0 {
+            let mut report = |row: Option<usize>, reason: String| {
+                let row = row.filter(|row| !misfits.contains(&(*row, rule.field.clone())));
+                bad.extend(row.map(|row| BadValue::new(row, &rule.field, reason)));
+            };
+            if rule.read_only {
+                visit(input, &rule.field, &mut |values, row_of| {
+                    for index in (0..values.len()).filter(|index| values.is_valid(*index)) {
+                        let value = quoted(&render(values, index));
+                        report(
+                            row_of(index),
+                            format!("it is read-only, but the record gives {value}"),
+                        );
+                    }
+                });
+                continue;
+            }
+            visit(aligned, &rule.field, &mut |values, row_of| {
+                if checks.is_empty() && (!rule.required || values.null_count() == 0) {
+                    return;
+                }
+                for index in 0..values.len() {
+                    if values.is_valid(index) {
+                        let faults = checks.iter().filter_map(|check| check.fault(values, index));
+                        faults.for_each(|reason| report(row_of(index), reason));
+                    } else if rule.required {
+                        report(row_of(index), "it is required, but null or missing".into());
+                    }
+                }
+            });
+        }
+    }
+}
+
+/// Gives the batch's row for an index into an array inside it, or `None` under a null.
+type RowOf<'a> = &'a dyn Fn(usize) -> Option<usize>;
+type Visitor<'a> = &'a mut dyn FnMut(&dyn Array, RowOf<'_>);
+
+/// Calls `visitor` with the values of `field`, if the batch has it.
+fn visit(batch: &RecordBatch, field: &str, visitor: Visitor<'_>) {
+    let path: Vec<&str> = field.split('.').collect();
+    if let Some(column) = batch.column_by_name(path[0]) {
+        descend(column, &path[1..], &Some, visitor);
+    }
+}
+
+fn descend(array: &dyn Array, path: &[&str], row_of: RowOf<'_>, visitor: Visitor<'_>) {
+    let (items, offsets) = match (array.data_type(), path) {
+        (_, []) => return visitor(array, row_of),
+        (DataType::Struct(_), [name, rest @ ..]) => {
+            if let Some(child) = array.as_struct().column_by_name(name) {
+                let row_of = |index| row_of(index).filter(|_| array.is_valid(index));
+                descend(child, rest, &row_of, visitor);
+            }
+            return;
+        }
+        (DataType::List(_), _) => (array.as_list::<i32>().values(), array.as_list().offsets()),
+        (DataType::Map(..), _) => (array.as_map().values(), array.as_map().offsets()),
+        _ => return,
+    };
+    let row_of = |index| row_of(owner(array, offsets, index)?);
+    descend(items, path, &row_of, visitor);
+}
