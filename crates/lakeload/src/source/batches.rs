@@ -1,14 +1,39 @@
 //! Arrow record batches from the caller.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::reader::{Reader, Setup};
-use crate::error::Result;
 use arrow_array::RecordBatchReader;
+
+use super::reader::{Found, Jobs, Pass, Reader, Setup};
+use super::run::lock;
+use super::typed::Layout;
+use crate::error::{Error, Result};
+
+struct Batches {
+    layout: Layout,
+    /// Taken by the one pass that reads them.
+    batches: Mutex<Option<Box<dyn RecordBatchReader + Send>>>,
+}
 
 pub(super) fn open(
     batches: Box<dyn RecordBatchReader + Send>,
     setup: &Arc<Setup>,
 ) -> Result<Box<dyn Reader>> {
-    todo!()
+    Ok(Box::new(Batches {
+        layout: Layout::new("the input", "Arrow batches", &batches.schema(), setup)?,
+        batches: Mutex::new(Some(batches)),
+    }))
+}
+
+impl Reader for Batches {
+    fn columns(&self) -> Vec<Found> {
+        self.layout.columns.clone()
+    }
+
+    fn jobs<'a>(&'a self, _: &'a Pass) -> Result<Jobs<'a>> {
+        let batches = lock(&self.batches).take().ok_or_else(|| {
+            Error::conflict("a stream of batches can be read only once; start the load again")
+        })?;
+        Ok(self.layout.jobs(batches))
+    }
 }

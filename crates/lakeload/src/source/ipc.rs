@@ -1,11 +1,85 @@
 //! Arrow IPC files and streams.
 
+use std::io::BufReader;
 use std::sync::Arc;
 
-use super::blob::Blob;
-use super::reader::{Reader, Setup};
-use crate::error::Result;
+use arrow_array::RecordBatchReader;
+use arrow_ipc::reader::{FileReader, StreamReader};
+
+use super::blob::{Blob, Ranged};
+use super::reader::{Found, Jobs, Pass, Reader, Remark, Setup};
+use super::typed::{Layout, decode};
+use crate::error::{Error, Result};
+
+const FORMAT: &str = "Arrow IPC";
+const FILE_MARK: &[u8] = b"ARROW1";
+
+struct Ipc {
+    layout: Layout,
+    content: Content,
+}
+
+struct Content {
+    name: String,
+    bytes: Ranged,
+    is_file: bool,
+    /// The last bytes are those that a writer adds when it closes.
+    is_closed: bool,
+}
 
 pub(super) fn open(blob: Blob, setup: &Arc<Setup>) -> Result<Box<dyn Reader>> {
-    todo!()
+    let bytes = blob.ranged()?;
+    let start = bytes.read(0..bytes.len().min(8))?;
+    let end = bytes.read(bytes.len().saturating_sub(8)..bytes.len())?;
+    let is_file = start.starts_with(FILE_MARK);
+    let is_closed = end.ends_with(if is_file { FILE_MARK } else { &[0; 4] });
+    if start.starts_with(b"FEA1") {
+        let name = blob.name;
+        return Err(Error::input(format!(
+            "{name} is Feather version 1; save it as version 2"
+        )));
+    }
+    if is_file && !is_closed {
+        let name = blob.name;
+        return Err(Error::input(format!(
+            "{name} is cut off: it has no Arrow footer"
+        )));
+    }
+    let content = Content {
+        name: blob.name,
+        bytes,
+        is_file,
+        is_closed,
+    };
+    let layout = Layout::new(&content.name, FORMAT, &content.batches()?.schema(), setup)?;
+    Ok(Box::new(Ipc { layout, content }))
+}
+
+impl Content {
+    fn batches(&self) -> Result<Box<dyn RecordBatchReader + Send>> {
+        let bytes = BufReader::new(self.bytes.opened()?.cursor());
+        Ok(match self.is_file {
+            true => Box::new(decode(&self.name, FORMAT, || {
+                FileReader::try_new(bytes, None)
+            })?),
+            false => Box::new(decode(&self.name, FORMAT, || {
+                StreamReader::try_new(bytes, None)
+            })?),
+        })
+    }
+}
+
+impl Reader for Ipc {
+    fn columns(&self) -> Vec<Found> {
+        self.layout.columns.clone()
+    }
+
+    fn jobs<'a>(&'a self, _: &'a Pass) -> Result<Jobs<'a>> {
+        Ok(self.layout.jobs(self.content.batches()?))
+    }
+
+    fn remarks(&self, _: &Pass) -> Vec<Remark> {
+        let open = "the Arrow stream has no end mark, so it may be cut off between two batches";
+        Vec::from_iter((!self.content.is_closed).then(|| Remark::Warning(open.into())))
+    }
 }

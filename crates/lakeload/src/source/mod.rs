@@ -5,6 +5,7 @@ mod batches;
 mod blob;
 mod chunks;
 mod columns;
+mod database;
 mod excel;
 mod ipc;
 mod json;
@@ -15,6 +16,7 @@ mod reader;
 mod run;
 mod sqlite;
 mod text;
+mod typed;
 
 use std::io::Read;
 

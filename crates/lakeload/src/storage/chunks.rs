@@ -76,6 +76,11 @@ impl Chunks {
         })
     }
 
+    /// Whether the file's last bytes are `mark`.
+    pub(crate) fn ends_with(&self, mark: &[u8]) -> bool {
+        self.tail.ends_with(mark)
+    }
+
     /// The file's metadata, without page indexes.
     pub(crate) fn footer(&self) -> Result<ParquetMetaData, ParquetError> {
         let mut unshared = self.clone();

@@ -11,8 +11,8 @@ use arrow_schema::{DataType, Field, FieldRef, UnionFields};
 use super::{Column, ColumnType, MAX_DEPTH, clean_names};
 use crate::error::{Error, Result, quoted};
 pub(crate) use parquet::parquet_view;
-pub(crate) use text::{interval_text, time_text, uuid_text};
-pub(crate) use values::Normalizer;
+pub(crate) use text::{interval_text, time_text, timestamp_text, uuid_text};
+pub(crate) use values::{Normalizer, clock_to_utc};
 
 const EXTENSION: &str = "ARROW:extension:name";
 const UUID: &str = "arrow.uuid";
@@ -32,7 +32,13 @@ pub(crate) fn hive_type(field: &Field) -> Result<ColumnType> {
 }
 
 fn extension(field: &Field) -> &str {
-    field.metadata().get(EXTENSION).map_or("", |name| name)
+    let marked = |key| field.metadata().get(key).map(|name| name.as_ref());
+    match (marked(EXTENSION), marked("logicalType")) {
+        (Some(name), _) => name,
+        // Avro's mark.
+        (None, Some("uuid")) => UUID,
+        (None, _) => "",
+    }
 }
 
 fn type_of(data_type: &DataType, extension_name: &str, depth: usize) -> Option<ColumnType> {

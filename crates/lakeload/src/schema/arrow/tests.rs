@@ -13,6 +13,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
 
 use super::*;
+use crate::schema::scalar::Calendar;
 
 /// The Hive type and the values, as text.
 fn shown_by(normalizer: &mut Normalizer, field: &Field, array: &ArrayRef) -> String {
@@ -83,7 +84,7 @@ fn only_digits_below_a_microsecond_are_cut_and_they_are_counted() {
 #[test]
 fn a_given_zone_applies_only_to_times_that_have_none() {
     let mut normalizer = Normalizer {
-        zone: Some(chrono_tz::Europe::Berlin),
+        zone: Some(Calendar::new(None, Some("Europe/Berlin")).unwrap()),
         cut: 0,
     };
     let clock = TimestampMicrosecondArray::from(vec![3_600_000_000]);

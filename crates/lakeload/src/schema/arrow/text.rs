@@ -66,7 +66,7 @@ pub(super) fn decimal_text(unscaled: &str, scale: i8) -> String {
 }
 
 /// An instant as RFC 3339, with a `Z` if it is `zoned`.
-pub(super) fn timestamp_text(nanos: i128, zoned: bool) -> Option<String> {
+pub(crate) fn timestamp_text(nanos: i128, zoned: bool) -> Option<String> {
     let seconds = i64::try_from(nanos.div_euclid(SECOND as i128)).ok()?;
     let clock = chrono::DateTime::from_timestamp(seconds, 0)?.naive_utc();
     let fraction = fraction(nanos.rem_euclid(SECOND as i128) as u128);

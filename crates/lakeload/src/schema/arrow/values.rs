@@ -12,13 +12,12 @@ use arrow_array::{
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, Field, Fields, IntervalUnit, TimeUnit};
-use chrono::{DateTime, TimeZone};
-use chrono_tz::Tz;
 
 use super::text::{decimal_text, interval_text, time_text, timestamp_text, uuid_text};
 use super::{INT96, INTERVAL, UUID, extension, members};
 use crate::error::{Error, Result, quoted};
 use crate::schema::ColumnType;
+use crate::schema::scalar::{Calendar, Moment};
 
 type Converted = Result<ArrayRef, ArrowError>;
 
@@ -28,8 +27,8 @@ const JULIAN_EPOCH: i128 = 2_440_588;
 /// Converts arrays, and counts the one loss that is allowed.
 #[derive(Debug, Default)]
 pub(crate) struct Normalizer {
-    /// The zone of timestamps that have none. Without it they keep their clock reading.
-    pub zone: Option<Tz>,
+    /// Gives timestamps that have no zone its own. Without it they keep their clock reading.
+    pub zone: Option<Calendar>,
     /// Timestamps so far that lost digits below a microsecond.
     pub cut: u64,
 }
@@ -128,8 +127,10 @@ impl Normalizer {
             };
             self.cut += u64::from(rest != 0);
             let micros = micros.map_err(|_| out_of_range(nanos))?;
-            match self.zone {
-                Some(zone) if !zoned => to_utc(micros, zone),
+            match &self.zone {
+                Some(zone) if !zoned => {
+                    clock_to_utc(micros, zone).ok_or_else(|| out_of_range(nanos))
+                }
                 _ => Ok(micros),
             }
         };
@@ -233,13 +234,15 @@ fn int96_nanos(bytes: &[u8]) -> Option<i128> {
     Some(day * nanos(DAY_MILLIS, &TimeUnit::Millisecond) + i128::from(within_day))
 }
 
-fn to_utc(micros: i64, zone: Tz) -> Result<i64, ArrowError> {
-    let clock = DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc());
-    let instant = clock.and_then(|clock| zone.from_local_datetime(&clock).earliest());
-    instant.map(|time| time.timestamp_micros()).ok_or_else(|| {
-        let shown = clock.map_or(micros.to_string(), |clock| clock.to_string());
-        ArrowError::CastError(format!("{shown} is not a time in {zone}; check --timezone"))
-    })
+/// The instant at which the clock in `calendar`'s zone reads `micros`.
+pub(crate) fn clock_to_utc(micros: i64, calendar: &Calendar) -> Option<i64> {
+    const DAY: i64 = DAY_MILLIS * 1000;
+    chrono::DateTime::from_timestamp_micros(micros)?;
+    Some(calendar.micros(&Moment {
+        days: micros.div_euclid(DAY) as i32,
+        time: Some(micros.rem_euclid(DAY)),
+        ..Moment::default()
+    }))
 }
 
 fn dates(array: &ArrayRef) -> Converted {

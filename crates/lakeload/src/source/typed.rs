@@ -1,0 +1,189 @@
+//! What the inputs that decode to Arrow batches share.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_cast::display::array_value_to_string;
+use arrow_schema::{ArrowError, Fields, Schema};
+use serde_json::Value;
+
+use super::Origin;
+use super::columns::check_width;
+use super::output::Output;
+use super::reader::{Found, Job, Jobs, Setup};
+use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::schema::arrow::{Normalizer, hive_type};
+use crate::schema::infer::Shape;
+use crate::schema::{ColumnType, Expect};
+
+/// The most rows in one batch, so that its columns stay in the cache on their way to the writer.
+pub(super) const BATCH_ROWS: usize = 8192;
+
+/// An input's Arrow fields, and the columns that they become.
+pub(super) struct Layout {
+    pub name: String,
+    /// The format, for messages.
+    format: &'static str,
+    fields: Fields,
+    types: Vec<ColumnType>,
+    pub columns: Vec<Found>,
+    pub setup: Arc<Setup>,
+}
+
+impl Layout {
+    pub(super) fn new(
+        name: &str,
+        format: &'static str,
+        schema: &Schema,
+        setup: &Arc<Setup>,
+    ) -> Result<Self> {
+        let fields = schema.fields().clone();
+        check_width(fields.len()).map_err(|error| error.context(name))?;
+        let headers: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let (mut types, mut columns) = (Vec::new(), Vec::new());
+        for (field, resolved) in fields.iter().zip(setup.expectations.resolve(&headers)) {
+            let mut column_type = hive_type(field).map_err(|error| error.context(name))?;
+            let as_text = resolved.expect == Expect::Fixed(ColumnType::String);
+            if as_text && column_type == ColumnType::Timestamp {
+                column_type = ColumnType::String;
+            }
+            let shape = match field.data_type().is_null() {
+                true => Shape::default(),
+                false => Shape::typed(&column_type),
+            };
+            types.push(column_type);
+            columns.push(Found { resolved, shape });
+        }
+        Ok(Self {
+            name: name.into(),
+            format,
+            fields,
+            types,
+            columns,
+            setup: setup.clone(),
+        })
+    }
+
+    /// Fails unless `schema` still has the types that the input was opened with.
+    pub(super) fn check(&self, schema: &Schema) -> Result<()> {
+        let mut pairs = self.fields.iter().zip(schema.fields());
+        if self.fields.len() == schema.fields().len()
+            && pairs.all(|(a, b)| a.name() == b.name() && a.data_type() == b.data_type())
+        {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "the columns of {} changed while it was being read",
+            self.name
+        )))
+    }
+
+    /// Writes `batch`, whose first row is record `first` of the input.
+    pub(super) fn write(&self, batch: &RecordBatch, first: u64, out: &mut Output) -> Result<()> {
+        let zoned = self.setup.context.options.timezone.is_some();
+        for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+            let rows = BATCH_ROWS.min(batch.num_rows() - start);
+            let mut arrays = Vec::with_capacity(self.fields.len());
+            for (index, array) in batch.columns().iter().enumerate() {
+                let mut normalizer = Normalizer {
+                    zone: zoned.then(|| self.setup.calendar.clone()),
+                    cut: 0,
+                };
+                let (field, to) = (&self.fields[index], &self.types[index]);
+                let converted = normalizer.array(field, &array.slice(start, rows), to);
+                arrays.push(converted.map_err(|error| error.context(&self.name))?);
+                out.tally_cut_times(&self.columns[index].resolved.name, normalizer.cut);
+            }
+            let origin = Records {
+                source: &self.name,
+                columns: &self.columns,
+                arrays: &arrays,
+                first: first + start as u64,
+            };
+            out.write(arrays.clone(), rows, Vec::new(), &origin)?;
+        }
+        Ok(())
+    }
+
+    /// The jobs of an input that can only be decoded in order. A large batch makes several.
+    pub(super) fn jobs<'a>(
+        &'a self,
+        mut batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'a,
+    ) -> Jobs<'a> {
+        let mut rest = RecordBatch::new_empty(Arc::new(Schema::empty()));
+        let (mut row_bytes, mut first) = (1, 0);
+        let mut next_job = move || {
+            while rest.num_rows() == 0 {
+                match decode(&self.name, self.format, || batches.next().transpose())? {
+                    Some(batch) => rest = batch,
+                    None => return Ok(None),
+                }
+                self.check(rest.schema_ref())?;
+                row_bytes = (size_of_batch(&rest) / rest.num_rows().max(1)).max(1);
+            }
+            let rows = (self.setup.job_bytes / 2 / row_bytes + 1).min(rest.num_rows());
+            let (batch, start) = (rest.slice(0, rows), first);
+            rest = rest.slice(rows, rest.num_rows() - rows);
+            first += rows as u64;
+            let work = move |out: &mut Output| self.write(&batch, start, out);
+            Ok(Some(Job::new(rows * row_bytes, work)))
+        };
+        Box::new(std::iter::from_fn(move || next_job().transpose()))
+    }
+}
+
+fn size_of_batch(batch: &RecordBatch) -> usize {
+    let size = |array: &ArrayRef| {
+        let visible = array.to_data().get_slice_memory_size();
+        let bytes = visible.unwrap_or_else(|_| array.get_buffer_memory_size());
+        bytes.max(array.len())
+    };
+    batch.columns().iter().map(size).sum()
+}
+
+/// Runs a library's decoder on input `name`. Some of them panic on damaged files.
+pub(super) fn decode<T, E: std::error::Error + 'static>(
+    name: &str,
+    format: &str,
+    step: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    let context = || format!("cannot read {name} as {format}");
+    match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(result) => result.map_err(|error| Error::wrap(ErrorKind::Input, context(), error)),
+        Err(_) => Err(Error::input(format!("{}: it is damaged", context()))),
+    }
+}
+
+/// The origin of rows that have no text of their own.
+pub(super) struct Records<'a> {
+    pub source: &'a str,
+    pub columns: &'a [Found],
+    pub arrays: &'a [ArrayRef],
+    /// The index of the first row in its input.
+    pub first: u64,
+}
+
+impl Origin for Records<'_> {
+    fn place(&self, row: usize) -> Fault {
+        Fault {
+            source: Some(self.source.into()),
+            record: Some(self.first + row as u64),
+            ..Fault::default()
+        }
+    }
+
+    /// A JSON object of each value's text.
+    fn raw(&self, row: usize) -> String {
+        let field = |(column, array): (&Found, &ArrayRef)| {
+            let text = array
+                .is_valid(row)
+                .then(|| array_value_to_string(array, row));
+            (
+                column.resolved.name.clone(),
+                text.and_then(Result::ok).into(),
+            )
+        };
+        Value::Object(self.columns.iter().zip(self.arrays).map(field).collect()).to_string()
+    }
+}
