@@ -95,7 +95,6 @@ fn describe(connection: &Connection, sql: &str) -> rusqlite::Result<Vec<Declared
     let statement = connection.prepare(sql)?;
     let columns = statement
         .columns()
-        .into_iter()
         .filter(|_| statement.readonly());
     let declared = columns.map(|column| Declared {
         header: column.name().into(),
