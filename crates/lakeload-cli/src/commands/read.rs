@@ -29,6 +29,8 @@ enum Format {
     Jsonl,
     Parquet,
     Arrow,
+    #[value(alias = "arrows")]
+    ArrowStream,
 }
 
 #[derive(Debug, Args)]
@@ -103,9 +105,13 @@ impl Read {
             (Some(_), None) if json => Err(Failure::usage(
                 "--json prints the rows as one array: leave out --format, or add --output FILE",
             )),
-            (Some(Format::Parquet | Format::Arrow), None) if io::stdout().is_terminal() => Err(
-                Failure::usage("this format is not text: add --output FILE, or a pipe"),
-            ),
+            (Some(Format::Parquet | Format::Arrow | Format::ArrowStream), None)
+                if io::stdout().is_terminal() =>
+            {
+                Err(Failure::usage(
+                    "this format is not text: add --output FILE, or a pipe",
+                ))
+            }
             (format, None) => Ok(format.unwrap_or(Format::Table)),
         }
     }
@@ -171,6 +177,7 @@ fn write(rows: &mut Rows, format: Format, out: impl Write + Send) -> Result<u64>
         Format::Jsonl => OutputFormat::JsonLines,
         Format::Parquet => OutputFormat::Parquet,
         Format::Arrow => OutputFormat::Arrow,
+        Format::ArrowStream => OutputFormat::ArrowStream,
     };
     Ok(rows.write(format, out)?)
 }

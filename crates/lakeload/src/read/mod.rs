@@ -1,131 +1,90 @@
 //! Finds a table's files, prunes them, and scans them.
 
+mod field;
+mod file;
+mod filter;
+mod inspect;
 mod locate;
+mod options;
+mod output;
+mod partitions;
+mod rows;
+mod scan;
+mod stored;
+mod text;
 
-use std::io::Write;
+use std::collections::HashSet;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{ArrowError, SchemaRef};
-use chrono::{DateTime, Utc};
-use serde::Serialize;
-
-use crate::catalog::Dialect;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::Lake;
-use crate::monitor::Monitor;
 use crate::schema::Column;
+use field::Field;
+pub(crate) use file::{Footer, footer, read_file};
+use filter::Filter;
+pub use inspect::{PartitionFiles, PartitionInfo, TableInfo};
+pub use options::ReadOptions;
+pub use output::OutputFormat;
+pub(crate) use partitions::PartitionFilter;
+pub use rows::Rows;
+use scan::Scan;
 
-/// What to read from a table.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ReadOptions {
-    /// The columns, in this order. Empty means all.
-    pub columns: Vec<String>,
-    /// A SQL condition.
-    pub filter: Option<String>,
-    /// The most rows.
-    pub limit: Option<u64>,
-    /// Leaves out repeated rows.
-    pub distinct: bool,
-    /// Reads the state as of this load time.
-    pub as_of: Option<DateTime<Utc>>,
-    /// Reads the state after this commit.
-    pub commit: Option<u64>,
-    /// Watches or stops the read.
-    pub monitor: Monitor,
-}
-
-/// A stream of record batches.
-pub struct Rows {}
-
-#[allow(missing_docs)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OutputFormat {
-    Csv,
-    ExcelCsv,
-    Json,
-    JsonLines,
-    Parquet,
-    Arrow,
-}
-
-#[allow(missing_docs)]
-#[derive(Clone, Debug, Serialize)]
-pub struct TableInfo {
-    pub table: String,
-    pub location: String,
-    pub columns: Vec<Column>,
-    pub partition_keys: Vec<Column>,
-    pub rows: Option<u64>,
-    pub files: Option<u64>,
-    pub bytes: Option<u64>,
-    pub warnings: Vec<String>,
-}
-
-#[allow(missing_docs)]
-#[derive(Clone, Debug, Serialize)]
-pub struct PartitionInfo {
-    pub partition: String,
-    pub values: Vec<(String, Option<String>)>,
-    pub location: String,
-}
-
-#[allow(missing_docs)]
-#[derive(Clone, Debug, Serialize)]
-pub struct PartitionFiles {
-    pub partition: PartitionInfo,
-    pub files: Vec<String>,
-    pub bytes: u64,
-    pub warning: Option<String>,
-}
-
-#[allow(missing_docs)]
-impl Rows {
-    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        todo!()
-    }
-    pub fn count_rows(&mut self) -> Result<u64> {
-        todo!()
-    }
-    pub fn write(&mut self, format: OutputFormat, out: impl Write + Send) -> Result<u64> {
-        todo!()
-    }
-    pub fn warnings(&self) -> &[String] {
-        todo!()
-    }
-}
-
-impl Iterator for Rows {
-    type Item = Result<RecordBatch, ArrowError>;
-    fn next(&mut self) -> Option<Self::Item> {
-        todo!()
-    }
-}
-
-impl RecordBatchReader for Rows {
-    fn schema(&self) -> SchemaRef {
-        todo!()
-    }
-}
-
-#[allow(missing_docs)]
 impl Lake {
+    /// Reads a table, or a Parquet table in the catalog that others made.
+    ///
+    /// The rows are those of one commit. They come partition by partition, and within one in the
+    /// order of loading. Partition keys follow the other columns.
+    ///
+    /// ```
+    /// use lakeload::{Input, Lake, LoadOptions, OutputFormat, ReadOptions};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let root = folder.path().to_str().unwrap();
+    /// let lake = Lake::open(root)?;
+    /// let mut load = LoadOptions::default();
+    /// load.into = Some("orders".into());
+    /// let _ = lake.load(Input::bytes("orders.csv", "id,amount\n1,5\n2,50\n"), &load)?;
+    ///
+    /// let mut options = ReadOptions::default();
+    /// options.filter = Some("amount > 10".into());
+    /// let mut csv = Vec::new();
+    /// lake.read("orders", &options)?.write(OutputFormat::Csv, &mut csv)?;
+    /// assert_eq!(csv, b"id,amount\n2,50\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn read(&self, table: &str, options: &ReadOptions) -> Result<Rows> {
-        todo!()
+        let located = locate::locate(self, table, options.when()?)?;
+        let keys = located.table.partition_keys.clone();
+        let columns = [&located.table.columns[..], &keys].concat();
+        let wanted = wanted(&columns, &options.columns)?;
+        let filter = Filter::new(options.filter.as_deref(), &columns)?;
+        let folders = partitions::folders(self, located)?;
+        let monitor = &options.monitor;
+        let scan = Scan::new(
+            self.storage.clone(),
+            monitor.clone(),
+            &keys,
+            folders,
+            filter,
+            wanted,
+        )?;
+        Ok(Rows::new(
+            scan,
+            monitor.clone(),
+            options.limit,
+            options.distinct,
+        ))
     }
-    pub fn tables(&self) -> Result<Vec<TableInfo>> {
-        todo!()
+}
+
+fn wanted(columns: &[Column], names: &[String]) -> Result<Vec<Field>> {
+    if names.is_empty() || names == ["*"] {
+        return Ok(columns.iter().map(Field::of).collect());
     }
-    pub fn describe(&self, table: &str) -> Result<TableInfo> {
-        todo!()
-    }
-    pub fn ddl(&self, table: &str, dialect: Dialect) -> Result<String> {
-        todo!()
-    }
-    pub fn partitions(&self, table: &str, options: &ReadOptions) -> Result<Vec<PartitionInfo>> {
-        todo!()
-    }
-    pub fn files(&self, table: &str, options: &ReadOptions) -> Result<Vec<PartitionFiles>> {
-        todo!()
-    }
+    let mut named = HashSet::new();
+    let find = |name: &String| match Field::named(columns, name)? {
+        field if named.insert(field.name()) => Ok(field),
+        field => Err(Error::usage(format!("{} is named twice", field.name()))),
+    };
+    let fields: Result<_> = names.iter().map(find).collect();
+    fields.map_err(|error| error.context("--columns"))
 }

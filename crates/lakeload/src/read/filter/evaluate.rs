@@ -1,0 +1,197 @@
+//! One evaluation for partitions, row groups and rows: they differ only in what is known of a field.
+
+use std::cmp::Ordering;
+
+use arrow_array::ArrayRef;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+
+use super::bind::{Check, Test};
+use super::syntax::{Comparison, Logic};
+use super::value::{Cell, Constant, cells};
+
+/// What is known of one field in each of several items.
+#[derive(Debug)]
+pub(in crate::read) enum Facts {
+    Unknown,
+    /// Its one value in each.
+    Values(ArrayRef),
+    Ranges(Ranges),
+}
+
+/// What each item's values lie between. A null bound is unknown.
+#[derive(Debug)]
+pub(in crate::read) struct Ranges {
+    pub min: ArrayRef,
+    pub max: ArrayRef,
+    pub may_have_null: Vec<bool>,
+    pub may_have_value: Vec<bool>,
+}
+
+/// For each item, whether a condition may be true in it, and whether it may be false.
+/// Where it can be neither, it is SQL's unknown.
+pub(super) struct Outcomes {
+    pub truth: BooleanBuffer,
+    falsity: BooleanBuffer,
+}
+
+impl Outcomes {
+    fn all(items: usize, (truth, falsity): (bool, bool)) -> Self {
+        let filled = |set| {
+            if set {
+                BooleanBuffer::new_set(items)
+            } else {
+                BooleanBuffer::new_unset(items)
+            }
+        };
+        Self {
+            truth: filled(truth),
+            falsity: filled(falsity),
+        }
+    }
+
+    fn each(items: usize, outcome: impl Fn(usize) -> (bool, bool)) -> Self {
+        let (mut truth, mut falsity) = (
+            BooleanBufferBuilder::new(items),
+            BooleanBufferBuilder::new(items),
+        );
+        for (may_be_true, may_be_false) in (0..items).map(outcome) {
+            truth.append(may_be_true);
+            falsity.append(may_be_false);
+        }
+        Self {
+            truth: truth.finish(),
+            falsity: falsity.finish(),
+        }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            truth: &self.truth & &other.truth,
+            falsity: &self.falsity | &other.falsity,
+        }
+    }
+
+    fn or(self, other: Self) -> Self {
+        self.not().and(other.not()).not()
+    }
+
+    fn not(self) -> Self {
+        Self {
+            truth: self.falsity,
+            falsity: self.truth,
+        }
+    }
+}
+
+const EITHER: (bool, bool) = (true, true);
+
+fn exactly(outcome: Option<bool>) -> (bool, bool) {
+    (outcome == Some(true), outcome == Some(false))
+}
+
+pub(super) fn evaluate(logic: &Logic<Test>, facts: &[Facts], items: usize) -> Outcomes {
+    let each = |inner| evaluate(inner, facts, items);
+    match logic {
+        Logic::All(terms) => terms
+            .iter()
+            .map(each)
+            .fold(Outcomes::all(items, (true, false)), Outcomes::and),
+        Logic::Any(terms) => terms
+            .iter()
+            .map(each)
+            .fold(Outcomes::all(items, (false, true)), Outcomes::or),
+        Logic::Not(inner) => each(inner).not(),
+        Logic::Test(test) => test
+            .outcomes(facts, items)
+            .unwrap_or_else(|| Outcomes::all(items, EITHER)),
+    }
+}
+
+impl Test {
+    /// `None` if the facts tell nothing.
+    fn outcomes(&self, facts: &[Facts], items: usize) -> Option<Outcomes> {
+        Some(match self {
+            Self::Always(outcome) => Outcomes::all(items, exactly(*outcome)),
+            Self::IsNull(field) => match &facts[*field] {
+                Facts::Unknown => return None,
+                Facts::Values(array) => {
+                    Outcomes::each(items, |item| exactly(Some(array.is_null(item))))
+                }
+                Facts::Ranges(ranges) => Outcomes::each(items, |item| {
+                    (ranges.may_have_null[item], ranges.may_have_value[item])
+                }),
+            },
+            Self::Value(field, check) => match &facts[*field] {
+                Facts::Unknown => return None,
+                Facts::Values(array) => {
+                    let cell = cells(array);
+                    Outcomes::each(items, |item| {
+                        exactly(cell(item).and_then(|cell| check.passes(cell)))
+                    })
+                }
+                Facts::Ranges(ranges) => {
+                    let (min, max) = (cells(&ranges.min), cells(&ranges.max));
+                    Outcomes::each(items, |item| match ranges.may_have_value[item] {
+                        true => check.within(min(item), max(item)),
+                        false => exactly(None),
+                    })
+                }
+            },
+            Self::Pair((left, left_kind), comparison, (right, right_kind)) => {
+                let (Facts::Values(left), Facts::Values(right)) = (&facts[*left], &facts[*right])
+                else {
+                    return None;
+                };
+                let (left, right) = (cells(left), cells(right));
+                let order = |item| left_kind.compare(left(item)?, *right_kind, right(item)?);
+                Outcomes::each(items, |item| {
+                    exactly(order(item).map(|order| comparison.holds(order)))
+                })
+            }
+        })
+    }
+}
+
+impl Check {
+    fn passes(&self, cell: Cell<'_>) -> Option<bool> {
+        match (self, cell) {
+            (Self::Compare(comparison, constant), _) => {
+                Some(comparison.holds(constant.order_of(cell)?))
+            }
+            (Self::In(list), _) => Some(nearest(list, Some(cell)).order_of(cell)?.is_eq()),
+            (Self::Like(regex), Cell::Bytes(text)) => Some(regex.is_match(text)),
+            (Self::Like(_), _) => None,
+        }
+    }
+
+    /// Whether a value from `min` to `max` may pass, and whether one may fail.
+    fn within(&self, min: Option<Cell<'_>>, max: Option<Cell<'_>>) -> (bool, bool) {
+        let (comparison, constant) = match self {
+            Self::Compare(comparison, constant) => (*comparison, constant),
+            Self::In(list) => (Comparison::EQUAL, nearest(list, min)),
+            Self::Like(_) => return EITHER,
+        };
+        if !constant.follows_column_order() {
+            return EITHER;
+        }
+        let order = |bound: Option<Cell<'_>>| constant.order_of(bound?);
+        let possible =
+            order(min).unwrap_or(Ordering::Less)..=order(max).unwrap_or(Ordering::Greater);
+        let may = |outcome| {
+            let orders = [Ordering::Less, Ordering::Equal, Ordering::Greater];
+            possible.is_empty()
+                || orders
+                    .iter()
+                    .any(|order| possible.contains(order) && comparison.holds(*order) == outcome)
+        };
+        (may(true), may(false))
+    }
+}
+
+/// The first constant that is not below `cell`, or else the last.
+fn nearest<'a>(list: &'a [Constant], cell: Option<Cell<'_>>) -> &'a Constant {
+    let below = |constant: &Constant| {
+        cell.and_then(|cell| constant.order_of(cell)) == Some(Ordering::Greater)
+    };
+    &list[list.partition_point(below).min(list.len() - 1)]
+}

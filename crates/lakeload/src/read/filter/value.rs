@@ -1,0 +1,216 @@
+//! A column's values, and the literals that they are compared with.
+
+use std::cmp::Ordering;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{Array, ArrowPrimitiveType};
+use arrow_schema::DataType;
+use chrono::Utc;
+
+use super::number::Number;
+use super::syntax::Literal;
+use crate::schema::ColumnType;
+
+const MICROS_A_DAY: i128 = 86_400_000_000;
+
+/// One value of a column.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cell<'a> {
+    /// A count of the type's units. Dates and timestamps count microseconds, and true is 1.
+    Units(i128),
+    Float(f64),
+    Bytes(&'a [u8]),
+}
+
+/// Gives the value in a row, or `None` for null.
+pub(super) type Cells<'a> = Box<dyn Fn(usize) -> Option<Cell<'a>> + 'a>;
+
+/// The values of an array of a type that [`Kind::of`] knows.
+pub(super) fn cells(array: &dyn Array) -> Cells<'_> {
+    fn each<'a, T: ArrowPrimitiveType>(
+        array: &'a dyn Array,
+        cell: impl Fn(T::Native) -> Cell<'a> + 'a,
+    ) -> Cells<'a> {
+        let array = array.as_primitive::<T>();
+        Box::new(move |row| array.is_valid(row).then(|| cell(array.value(row))))
+    }
+    fn units<'a>(value: impl Into<i128>) -> Cell<'a> {
+        Cell::Units(value.into())
+    }
+    match array.data_type() {
+        DataType::Int8 => each::<Int8Type>(array, units),
+        DataType::Int16 => each::<Int16Type>(array, units),
+        DataType::Int32 => each::<Int32Type>(array, units),
+        DataType::Int64 => each::<Int64Type>(array, units),
+        DataType::Decimal128(..) => each::<Decimal128Type>(array, units),
+        DataType::Timestamp(..) => each::<TimestampMicrosecondType>(array, units),
+        DataType::Date32 => {
+            each::<Date32Type>(array, |days| units(i128::from(days) * MICROS_A_DAY))
+        }
+        DataType::Float32 => each::<Float32Type>(array, |value| Cell::Float(value.into())),
+        DataType::Float64 => each::<Float64Type>(array, Cell::Float),
+        DataType::Boolean => {
+            let array = array.as_boolean();
+            Box::new(move |row| array.is_valid(row).then(|| units(array.value(row))))
+        }
+        DataType::Utf8 => {
+            let array = array.as_string::<i32>();
+            Box::new(move |row| {
+                array
+                    .is_valid(row)
+                    .then(|| Cell::Bytes(array.value(row).as_bytes()))
+            })
+        }
+        _ => {
+            let array = array.as_binary::<i32>();
+            Box::new(move |row| array.is_valid(row).then(|| Cell::Bytes(array.value(row))))
+        }
+    }
+}
+
+/// How a type's values compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Boolean,
+    /// An integer or a decimal, with its scale.
+    Exact(u8),
+    Float,
+    Double,
+    Time,
+    Text,
+    Binary,
+}
+
+impl Kind {
+    /// `None` for nested types, which have no order.
+    pub(super) fn of(column_type: &ColumnType) -> Option<Self> {
+        use ColumnType::*;
+        Some(match column_type {
+            Boolean => Self::Boolean,
+            TinyInt | SmallInt | Int | BigInt => Self::Exact(0),
+            Decimal(_, scale) => Self::Exact(*scale),
+            Float => Self::Float,
+            Double => Self::Double,
+            Date | Timestamp => Self::Time,
+            String | Varchar(_) | Char(_) => Self::Text,
+            Binary => Self::Binary,
+            Array(_) | Map(..) | Struct(_) => return None,
+        })
+    }
+
+    pub(super) fn compares_with(self, other: Self) -> bool {
+        let numeric = |kind| {
+            matches!(
+                kind,
+                Self::Exact(_) | Self::Float | Self::Double | Self::Text
+            )
+        };
+        self == other || (numeric(self) && numeric(other))
+    }
+
+    /// Compares values of two columns. Text that is no number has no order against a number.
+    pub(super) fn compare(self, left: Cell<'_>, other: Self, right: Cell<'_>) -> Option<Ordering> {
+        match (left, right) {
+            (Cell::Units(left), Cell::Units(right)) if self == other => Some(left.cmp(&right)),
+            (Cell::Float(left), Cell::Float(right)) => Some(float_order(left, right)),
+            (Cell::Bytes(left), Cell::Bytes(right)) => Some(left.cmp(right)),
+            _ => Some(self.number(left)?.cmp(&other.number(right)?)),
+        }
+    }
+
+    fn number(self, cell: Cell<'_>) -> Option<Number> {
+        match (self, cell) {
+            (Self::Exact(scale), Cell::Units(units)) => Some(Number::scaled(units, scale)),
+            (_, Cell::Float(value)) => Some(Number::of_float(value)),
+            (_, Cell::Bytes(text)) => Number::parse(str::from_utf8(text).ok()?),
+            _ => None,
+        }
+    }
+}
+
+/// NaN equals itself and is above every number, as in Spark and DuckDB.
+fn float_order(left: f64, right: f64) -> Ordering {
+    left.partial_cmp(&right)
+        .unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+}
+
+/// A literal, made ready for one column.
+#[derive(Clone, Debug)]
+pub(super) enum Constant {
+    /// A count of units, and whether the literal lies above it.
+    Units(i128, bool),
+    Float(f64),
+    Bytes(Vec<u8>),
+    /// For a text column, whose values are read as numbers: `6` equals `06`.
+    Number(Number),
+}
+
+impl Constant {
+    /// `None` if the literal is no value of this kind.
+    pub(super) fn new(literal: &Literal, kind: Kind) -> Option<Self> {
+        use Literal as L;
+        Some(match (kind, literal) {
+            (Kind::Boolean, L::Boolean(value)) => Self::Units((*value).into(), false),
+            (Kind::Boolean, L::Text(text)) => {
+                Self::Units(text.to_lowercase().parse::<bool>().ok()?.into(), false)
+            }
+            (Kind::Exact(scale), L::Number(text) | L::Text(text)) => {
+                let (units, rest) = Number::parse(text)?.floor(scale);
+                Self::Units(units, rest)
+            }
+            // A float column holds the nearest float to what was written, and so does its literal.
+            (Kind::Float, L::Number(text) | L::Text(text)) => {
+                Self::Float(text.parse::<f32>().ok()?.into())
+            }
+            (Kind::Double, L::Number(text) | L::Text(text)) => Self::Float(text.parse().ok()?),
+            (Kind::Time, L::Time(text) | L::Text(text)) => {
+                let parse = |text: &str| arrow_cast::parse::string_to_datetime(&Utc, text).ok();
+                let time = parse(text).or_else(|| parse(&format!("{text}:00")))?;
+                Self::Units(
+                    time.timestamp_micros().into(),
+                    time.timestamp_subsec_nanos() % 1000 != 0,
+                )
+            }
+            (Kind::Text, L::Number(text)) => Self::Number(Number::parse(text)?),
+            (Kind::Text, L::Boolean(value)) => Self::Bytes(value.to_string().into()),
+            (Kind::Text, L::Time(text)) | (Kind::Text | Kind::Binary, L::Text(text)) => {
+                Self::Bytes(text.clone().into())
+            }
+            (Kind::Binary, L::Bytes(bytes)) => Self::Bytes(bytes.clone()),
+            _ => return None,
+        })
+    }
+
+    /// How `cell` compares with this.
+    pub(super) fn order_of(&self, cell: Cell<'_>) -> Option<Ordering> {
+        match (cell, self) {
+            (Cell::Units(value), Self::Units(units, rest)) => {
+                Some((value, false).cmp(&(*units, *rest)))
+            }
+            (Cell::Float(value), Self::Float(constant)) => Some(float_order(value, *constant)),
+            (Cell::Bytes(value), Self::Bytes(constant)) => Some(value.cmp(constant)),
+            (_, Self::Number(constant)) => Some(Kind::Text.number(cell)?.cmp(constant)),
+            _ => None,
+        }
+    }
+
+    /// The order of two constants of one variant.
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Units(a, a_rest), Self::Units(b, b_rest)) => (a, a_rest).cmp(&(b, b_rest)),
+            (Self::Float(a), Self::Float(b)) => float_order(*a, *b),
+            (Self::Bytes(a), Self::Bytes(b)) => a.cmp(b),
+            (Self::Number(a), Self::Number(b)) => a.cmp(b),
+            _ => Ordering::Equal,
+        }
+    }
+
+    /// Whether it compares in the column's own order, so that a minimum and a maximum tell anything.
+    pub(super) fn follows_column_order(&self) -> bool {
+        !matches!(self, Self::Number(_))
+    }
+}

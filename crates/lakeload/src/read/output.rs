@@ -1,0 +1,183 @@
+//! Writes rows out in a file format.
+
+use std::io::{BufWriter, Write};
+
+use arrow_array::{RecordBatch, RecordBatchReader, StructArray};
+use arrow_ipc::writer::{FileWriter, StreamWriter};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use super::rows::Rows;
+use super::text;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A Parquet row group is closed once it holds this much memory.
+const ROW_GROUP_BYTES: usize = 64 << 20;
+
+/// A format that rows can be written in.
+///
+/// As text, dates are `2024-06-15`, timestamps are RFC 3339 in UTC, decimals keep every digit,
+/// binary values are Base64, and nested values are JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutputFormat {
+    /// CSV with a header. Null is an empty cell, and empty text is `""`.
+    Csv,
+    /// CSV for spreadsheets: with a byte order mark, CRLF, and `'` before text that looks like a formula.
+    ExcelCsv,
+    /// One JSON array of objects.
+    Json,
+    /// One JSON object a line.
+    JsonLines,
+    /// One Parquet file, compressed with Snappy.
+    Parquet,
+    /// The Arrow IPC file format.
+    Arrow,
+    /// The Arrow IPC stream format.
+    ArrowStream,
+}
+
+fn unwritten(error: impl std::error::Error + 'static) -> Error {
+    Error::wrap(ErrorKind::Unavailable, "cannot write the rows", error)
+}
+
+impl Rows {
+    /// Writes the rows that are left to `out`, in large pieces, and returns their number.
+    pub fn write(&mut self, format: OutputFormat, mut out: impl Write + Send) -> Result<u64> {
+        let out: &mut (dyn Write + Send) = &mut out;
+        let count = match format {
+            OutputFormat::Csv => self.write_csv(Csv { excel: false }, out),
+            OutputFormat::ExcelCsv => self.write_csv(Csv { excel: true }, out),
+            OutputFormat::Json => self.write_json(out),
+            OutputFormat::JsonLines => {
+                self.write_text(out, &mut String::new(), |rows, row, text| {
+                    text::json(rows, row, text);
+                    text.push('\n');
+                })
+            }
+            OutputFormat::Parquet => self.write_parquet(out),
+            OutputFormat::Arrow => {
+                let mut writer = FileWriter::try_new(BufWriter::new(&mut *out), &self.schema())
+                    .map_err(unwritten)?;
+                let count = self.each(|batch| writer.write(&batch).map_err(unwritten))?;
+                writer.finish().map(|()| count).map_err(unwritten)
+            }
+            OutputFormat::ArrowStream => {
+                let mut writer = StreamWriter::try_new(BufWriter::new(&mut *out), &self.schema())
+                    .map_err(unwritten)?;
+                let count = self.each(|batch| writer.write(&batch).map_err(unwritten))?;
+                writer.finish().map(|()| count).map_err(unwritten)
+            }
+        }?;
+        out.flush().map(|()| count).map_err(unwritten)
+    }
+
+    fn each(&mut self, mut write: impl FnMut(RecordBatch) -> Result<()>) -> Result<u64> {
+        let mut count = 0;
+        while let Some(batch) = self.next_batch()? {
+            count += batch.num_rows() as u64;
+            write(batch)?;
+        }
+        Ok(count)
+    }
+
+    /// Writes `text` and then each row, but nothing until the first rows have been read.
+    fn write_text(
+        &mut self,
+        out: &mut dyn Write,
+        text: &mut String,
+        mut spell: impl FnMut(&StructArray, usize, &mut String),
+    ) -> Result<u64> {
+        let count = self.each(|batch| {
+            let (count, rows) = (batch.num_rows(), StructArray::from(batch));
+            (0..count).for_each(|row| spell(&rows, row, text));
+            out.write_all(text.as_bytes())
+                .map(|()| text.clear())
+                .map_err(unwritten)
+        })?;
+        out.write_all(text.as_bytes())
+            .map(|()| count)
+            .map_err(unwritten)
+    }
+
+    fn write_json(&mut self, out: &mut dyn Write) -> Result<u64> {
+        let mut separator = "\n";
+        let count = self.write_text(out, &mut "[".into(), |rows, row, text| {
+            text.push_str(std::mem::replace(&mut separator, ",\n"));
+            text::json(rows, row, text);
+        })?;
+        let end = if count == 0 { "]\n" } else { "\n]\n" };
+        out.write_all(end.as_bytes())
+            .map(|()| count)
+            .map_err(unwritten)
+    }
+
+    fn write_csv(&mut self, csv: Csv, out: &mut dyn Write) -> Result<u64> {
+        let mut header = String::from(if csv.excel { "\u{feff}" } else { "" });
+        csv.line(self.schema().fields(), &mut header, |field, line| {
+            csv.text(field.name(), line)
+        });
+        let mut cell = String::new();
+        self.write_text(out, &mut header, |rows, row, text| {
+            csv.line(rows.columns(), text, |column, line| {
+                match column.data_type() {
+                    _ if column.is_null(row) => {}
+                    numbers if numbers.is_numeric() => text::plain(column, row, line),
+                    _ => {
+                        cell.clear();
+                        text::plain(column, row, &mut cell);
+                        csv.text(&cell, line);
+                    }
+                }
+            });
+        })
+    }
+
+    fn write_parquet(&mut self, out: &mut (dyn Write + Send)) -> Result<u64> {
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .build();
+        let mut writer =
+            ArrowWriter::try_new(out, self.schema(), Some(properties)).map_err(unwritten)?;
+        let count = self.each(|batch| {
+            writer.write(&batch).map_err(unwritten)?;
+            if writer.memory_size() > ROW_GROUP_BYTES {
+                writer.flush().map_err(unwritten)?;
+            }
+            Ok(())
+        })?;
+        writer.close().map(|_| count).map_err(unwritten)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Csv {
+    excel: bool,
+}
+
+impl Csv {
+    fn line<T>(self, cells: &[T], out: &mut String, mut cell: impl FnMut(&T, &mut String)) {
+        for (index, item) in cells.iter().enumerate() {
+            out.extend((index > 0).then_some(','));
+            cell(item, out);
+        }
+        out.push_str(if self.excel { "\r\n" } else { "\n" });
+    }
+
+    /// Quotes whatever a reader could split at or trim, under any of the usual delimiters.
+    fn text(self, text: &str, out: &mut String) {
+        let formula = self.excel
+            && (text.starts_with(['\t', '\r'])
+                || text.trim_start().starts_with(['=', '+', '-', '@']));
+        let splits = text
+            .bytes()
+            .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b'\t' | b';' | b'|'));
+        let mark = if formula { "'" } else { "" };
+        if splits || text.is_empty() || text.trim().len() < text.len() {
+            out.extend(["\"", mark, &text.replace('"', "\"\""), "\""]);
+        } else {
+            out.extend([mark, text]);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A table's partitions, pruned before anything is listed, and their files.
+
+use std::collections::BTreeMap;
+
+use arrow_array::{Array, ArrayRef, StringArray};
+
+use super::field::Field;
+use super::file::DataFile;
+use super::filter::{Facts, Filter};
+use super::locate::{Located, LoggedFile};
+use crate::catalog::TableDef;
+use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::lake::Lake;
+use crate::partition::{self, Values};
+use crate::schema::Column;
+use crate::storage::Storage;
+
+/// Files of one partition. An unpartitioned table is one partition with no values.
+#[derive(Debug)]
+pub(super) struct Folder {
+    pub values: Values,
+    /// Such as `year=2024/month=06`.
+    pub name: String,
+    pub location: String,
+    /// `None` in a table that others made, whose files are found by listing.
+    pub logged: Option<Vec<LoggedFile>>,
+}
+
+impl Folder {
+    fn new(
+        table: &TableDef,
+        values: Values,
+        location: Option<String>,
+        logged: Option<Vec<LoggedFile>>,
+    ) -> Self {
+        let name = partition::path(
+            table.partition_keys.iter().map(|key| key.name.as_str()),
+            &values,
+        );
+        let location = location.unwrap_or_else(|| {
+            format!("{}/{name}", table.location)
+                .trim_end_matches('/')
+                .into()
+        });
+        Self {
+            values,
+            name,
+            location,
+            logged,
+        }
+    }
+
+    /// The data files, and a warning if the folder is not as it should be.
+    pub(super) fn files(&self, storage: &Storage) -> Result<(Vec<DataFile>, Option<String>)> {
+        if let Some(logged) = &self.logged {
+            let file = |file: &LoggedFile| DataFile {
+                places: file.places.clone(),
+                bytes: file.bytes,
+            };
+            return Ok((logged.iter().map(file).collect(), None));
+        }
+        let folder = storage.locate(&self.location)?;
+        let entries = folder.list()?;
+        let hidden = |path: &str| path.split('/').any(|name| name.starts_with(['_', '.']));
+        let data = entries
+            .iter()
+            .filter(|entry| entry.bytes > 0 && !hidden(&entry.path));
+        let (nested, direct): (Vec<_>, Vec<_>) = data.partition(|entry| entry.path.contains('/'));
+        let files = direct.iter().map(|entry| {
+            Ok(DataFile {
+                places: vec![folder.join(&entry.path)?],
+                bytes: entry.bytes,
+            })
+        });
+        let owner = if self.name.is_empty() {
+            "the table".into()
+        } else {
+            format!("partition {}", self.name)
+        };
+        let warning = match nested.first() {
+            Some(first) => Some(format!(
+                "{owner} has files in subfolders of {}, such as {}; they are skipped, as Trino and Spark skip them",
+                self.location,
+                quoted(&first.path)
+            )),
+            None => entries.is_empty().then(|| {
+                format!(
+                    "the folder of {owner} is missing or empty: {}",
+                    self.location
+                )
+            }),
+        };
+        Ok((files.collect::<Result<_>>()?, warning))
+    }
+}
+
+/// The table's partitions, sorted by their values. Nothing is listed.
+pub(super) fn folders(lake: &Lake, located: Located) -> Result<Vec<Folder>> {
+    let Located { table, files } = located;
+    if table.partition_keys.is_empty() {
+        return Ok(vec![Folder::new(&table, Vec::new(), None, files)]);
+    }
+    let Some(files) = files else {
+        let partitions = lake.catalog.partitions(&table)?.into_iter();
+        return Ok(partitions
+            .map(|found| Folder::new(&table, found.values, Some(found.location), None))
+            .collect());
+    };
+    let mut grouped: BTreeMap<Values, Vec<LoggedFile>> = BTreeMap::new();
+    for file in files {
+        grouped
+            .entry(file.partition.clone())
+            .or_default()
+            .push(file);
+    }
+    Ok(grouped
+        .into_iter()
+        .map(|(values, files)| Folder::new(&table, values, None, Some(files)))
+        .collect())
+}
+
+/// The values of the partition keys in several partitions, in the keys' types.
+#[derive(Debug)]
+pub(super) struct Keys {
+    arrays: Vec<(String, ArrayRef)>,
+    partitions: usize,
+    /// Values that are not of their key's type. They read as null, as in Spark.
+    pub warnings: Vec<String>,
+}
+
+impl Keys {
+    pub(super) fn new(keys: &[Column], partitions: &[&Values]) -> Result<Self> {
+        let (mut arrays, mut warnings) = (Vec::new(), Vec::new());
+        for (
+            index,
+            Column {
+                name, column_type, ..
+            },
+        ) in keys.iter().enumerate()
+        {
+            let texts: StringArray = partitions
+                .iter()
+                .map(|values| values.get(index)?.as_deref())
+                .collect();
+            let typed = arrow_cast::cast(&texts, &column_type.to_arrow());
+            let typed = typed.map_err(|error| {
+                Error::wrap(ErrorKind::Corrupt, format!("partition key {name}"), error)
+            })?;
+            if let Some(row) =
+                (0..texts.len()).find(|row| texts.is_valid(*row) && typed.is_null(*row))
+            {
+                let value = quoted(texts.value(row));
+                warnings.push(format!(
+                    "partition key {name} is {column_type}, so its value {value} reads as null"
+                ));
+            }
+            arrays.push((name.clone(), typed));
+        }
+        Ok(Self {
+            arrays,
+            partitions: partitions.len(),
+            warnings,
+        })
+    }
+
+    pub(super) fn of(keys: &[Column], folders: &[Folder]) -> Result<Self> {
+        Self::new(
+            keys,
+            &folders
+                .iter()
+                .map(|folder| &folder.values)
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// The field's value in each partition, if it is a key.
+    pub(super) fn values(&self, field: &Field) -> Option<&ArrayRef> {
+        self.arrays
+            .iter()
+            .find(|(name, _)| *name == field.path[0])
+            .map(|(_, array)| array)
+    }
+
+    /// The indexes of the partitions that may hold a row that passes.
+    pub(super) fn passing(&self, filter: &Filter) -> Vec<usize> {
+        let facts = |field| {
+            self.values(field)
+                .cloned()
+                .map_or(Facts::Unknown, Facts::Values)
+        };
+        let facts: Vec<Facts> = filter.fields.iter().map(facts).collect();
+        filter
+            .may_pass(&facts, self.partitions)
+            .set_indices()
+            .collect()
+    }
+}
+
+/// A condition on partition keys alone.
+#[derive(Debug)]
+pub(crate) struct PartitionFilter {
+    keys: Vec<Column>,
+    filter: Filter,
+}
+
+impl PartitionFilter {
+    /// Without a condition, every partition matches.
+    pub(crate) fn new(keys: &[Column], condition: Option<&str>) -> Result<Self> {
+        let context = match keys.is_empty() {
+            true => "only partition keys can be tested here, and the table has none",
+            false => "only partition keys can be tested here",
+        };
+        let filter = Filter::new(condition, keys).map_err(|error| error.context(context))?;
+        Ok(Self {
+            keys: keys.to_vec(),
+            filter,
+        })
+    }
+
+    pub(crate) fn matches(&self, values: &Values) -> Result<bool> {
+        Ok(!Keys::new(&self.keys, &[values])?
+            .passing(&self.filter)
+            .is_empty())
+    }
+}

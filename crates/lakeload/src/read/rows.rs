@@ -1,0 +1,141 @@
+//! The result of a read.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use arrow_array::{BooleanArray, RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+use arrow_select::filter::filter_record_batch;
+
+use super::file::batch;
+use super::scan::{Scan, failed};
+use super::text;
+use crate::error::Result;
+use crate::monitor::Monitor;
+use crate::schema::{Column, arrow_schema};
+
+/// A table's rows, fetched as they are asked for.
+///
+/// As a [`RecordBatchReader`], it gives a lakeload [`Error`](crate::Error) inside
+/// [`ArrowError::ExternalError`]. It ends after an error.
+pub struct Rows {
+    scan: Scan,
+    schema: SchemaRef,
+    monitor: Monitor,
+    /// Rows that may still be given.
+    left: u64,
+    /// With `distinct`, a 128-bit hash of each row given so far.
+    seen: Option<HashSet<u128>>,
+    started: bool,
+}
+
+impl Rows {
+    pub(super) fn new(scan: Scan, monitor: Monitor, limit: Option<u64>, distinct: bool) -> Self {
+        let columns = scan
+            .wanted
+            .iter()
+            .map(|field| Column::new(field.name(), field.column_type.clone()));
+        Self {
+            schema: arrow_schema(&columns.collect::<Vec<_>>()),
+            scan,
+            monitor,
+            left: limit.unwrap_or(u64::MAX),
+            seen: distinct.then(HashSet::new),
+            started: false,
+        }
+    }
+
+    /// The next rows, or `None` at the end. A batch is never empty.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        self.next_as(&self.schema.clone())
+    }
+
+    /// Counts the rows that are left, reading only the columns that decide their number.
+    pub fn count_rows(&mut self) -> Result<u64> {
+        let mut schema = self.schema.clone();
+        if self.seen.is_none() && !self.started {
+            self.scan.wanted.clear();
+            schema = arrow_schema(&[]);
+        }
+        let mut count = 0;
+        while let Some(batch) = self.next_as(&schema)? {
+            count += batch.num_rows() as u64;
+        }
+        Ok(count)
+    }
+
+    /// What the user should check, among what has been read so far: a missing partition folder, say.
+    pub fn warnings(&self) -> &[String] {
+        &self.scan.warnings
+    }
+
+    fn next_as(&mut self, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+        while self.left > 0 {
+            let next = self.advance(schema).inspect_err(|_| self.left = 0)?;
+            let Some(batch) = next else { break };
+            let rows = self.left.min(batch.num_rows() as u64);
+            if rows > 0 {
+                self.left -= rows;
+                self.monitor.add_rows(rows);
+                return Ok(Some(batch.slice(0, rows as usize)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn advance(&mut self, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+        self.started = true;
+        let keys = if self.seen.is_some() {
+            self.scan.keys_alone()?
+        } else {
+            None
+        };
+        let Some((rows, arrays)) = keys.map_or_else(|| self.scan.next(), |keys| Ok(Some(keys)))?
+        else {
+            return Ok(None);
+        };
+        let batch = batch(schema, rows, arrays)?;
+        match &mut self.seen {
+            Some(seen) => unseen(&batch, seen).map(Some),
+            None => Ok(Some(batch)),
+        }
+    }
+}
+
+fn unseen(batch: &RecordBatch, seen: &mut HashSet<u128>) -> Result<RecordBatch> {
+    let mut spelled = String::new();
+    let mut is_new = |row| {
+        spelled.clear();
+        for column in batch.columns() {
+            text::json(column, row, &mut spelled);
+            spelled.push(',');
+        }
+        seen.insert(xxhash_rust::xxh3::xxh3_128(spelled.as_bytes()))
+    };
+    let new: Vec<bool> = (0..batch.num_rows()).map(&mut is_new).collect();
+    filter_record_batch(batch, &BooleanArray::from(new)).map_err(failed)
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_batch()
+            .map_err(|error| ArrowError::ExternalError(Box::new(error)))
+            .transpose()
+    }
+}
+
+impl RecordBatchReader for Rows {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows")
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,241 @@
+//! The rows of a table that pass a filter: partitions are pruned, then row groups, then rows.
+
+use std::collections::VecDeque;
+
+use arrow_array::{ArrayRef, BooleanArray, UInt32Array, new_null_array};
+use arrow_select::filter::FilterBuilder;
+
+use super::field::Field;
+use super::file::{DataFile, FileScan, OpenFile};
+use super::filter::{Facts, Filter};
+use super::partitions::{Folder, Keys};
+use crate::error::{Error, ErrorKind, Result};
+use crate::monitor::Monitor;
+use crate::schema::Column;
+use crate::storage::Storage;
+
+/// The most remote files whose footers are fetched at once.
+const AHEAD: usize = 16;
+
+pub(super) struct Scan {
+    storage: Storage,
+    monitor: Monitor,
+    filter: Filter,
+    /// The fields to give, which may change until the first file is opened.
+    pub wanted: Vec<Field>,
+    folders: Vec<Folder>,
+    keys: Keys,
+    /// Each stage holds the index of its folder.
+    unlisted: VecDeque<usize>,
+    unopened: VecDeque<(usize, DataFile)>,
+    opened: VecDeque<(usize, Result<OpenFile>)>,
+    current: Option<(usize, FileScan)>,
+    files_opened: usize,
+    pub warnings: Vec<String>,
+}
+
+impl Scan {
+    pub(super) fn new(
+        storage: Storage,
+        monitor: Monitor,
+        keys: &[Column],
+        folders: Vec<Folder>,
+        filter: Filter,
+        wanted: Vec<Field>,
+    ) -> Result<Self> {
+        let mut keys = Keys::of(keys, &folders)?;
+        Ok(Self {
+            storage,
+            monitor,
+            unlisted: keys.passing(&filter).into(),
+            warnings: std::mem::take(&mut keys.warnings),
+            filter,
+            wanted,
+            folders,
+            keys,
+            unopened: VecDeque::new(),
+            opened: VecDeque::new(),
+            current: None,
+            files_opened: 0,
+        })
+    }
+
+    /// One row for each remaining partition, if nothing but partition keys is named.
+    pub(super) fn keys_alone(&mut self) -> Result<Option<(usize, Vec<ArrayRef>)>> {
+        let wanted: Option<Vec<&ArrayRef>> = self
+            .wanted
+            .iter()
+            .map(|field| self.keys.values(field))
+            .collect();
+        let tests_keys = self
+            .filter
+            .fields
+            .iter()
+            .all(|field| self.keys.values(field).is_some());
+        let Some(wanted) =
+            wanted.filter(|wanted| tests_keys && !wanted.is_empty() && !self.unlisted.is_empty())
+        else {
+            return Ok(None);
+        };
+        let has_rows = |folder: &usize| {
+            self.folders[*folder]
+                .logged
+                .as_ref()
+                .is_none_or(|files| files.iter().any(|file| file.rows > 0))
+        };
+        let folders: Vec<usize> = self.unlisted.drain(..).filter(has_rows).collect();
+        let arrays = wanted
+            .into_iter()
+            .map(|values| take(values, folders.iter().copied()));
+        Ok(Some((folders.len(), arrays.collect::<Result<_>>()?)))
+    }
+
+    /// The next rows' number, which may be zero, and each wanted field's values in them.
+    pub(super) fn next(&mut self) -> Result<Option<(usize, Vec<ArrayRef>)>> {
+        loop {
+            self.monitor.check()?;
+            if let Some((folder, file)) = &mut self.current
+                && let Some((rows, arrays)) = file.next()?
+            {
+                let folder = *folder;
+                return self.passing(folder, rows, arrays).map(Some);
+            }
+            self.current = self.next_file()?;
+            if self.current.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The filter's fields, then the wanted ones.
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.filter.fields.iter().chain(&self.wanted)
+    }
+
+    /// A key's value repeated, or else the next of `stored`.
+    fn with_keys<T>(
+        &self,
+        folder: usize,
+        count: usize,
+        field: &Field,
+        of_key: impl Fn(ArrayRef) -> T,
+        stored: &mut impl Iterator<Item = T>,
+    ) -> Result<Option<T>> {
+        match self.keys.values(field) {
+            Some(values) => Ok(Some(of_key(take(
+                values,
+                std::iter::repeat_n(folder, count),
+            )?))),
+            None => Ok(stored.next()),
+        }
+    }
+
+    fn passing(
+        &self,
+        folder: usize,
+        rows: usize,
+        arrays: Vec<ArrayRef>,
+    ) -> Result<(usize, Vec<ArrayRef>)> {
+        let mut stored = arrays.into_iter();
+        let mut arrays = Vec::new();
+        for field in self.fields() {
+            arrays.extend(self.with_keys(folder, rows, field, |values| values, &mut stored)?);
+        }
+        let wanted = arrays.split_off(self.filter.fields.len());
+        let facts: Vec<Facts> = arrays.into_iter().map(Facts::Values).collect();
+        let passing = FilterBuilder::new(&BooleanArray::from(self.filter.may_pass(&facts, rows)))
+            .optimize()
+            .build();
+        let wanted = wanted
+            .iter()
+            .map(|array| passing.filter(array).map_err(failed));
+        Ok((passing.count(), wanted.collect::<Result<_>>()?))
+    }
+
+    fn next_file(&mut self) -> Result<Option<(usize, FileScan)>> {
+        if self.opened.is_empty() {
+            self.open_more()?;
+        }
+        let Some((folder, file)) = self.opened.pop_front() else {
+            return Ok(None);
+        };
+        let stored: Vec<Field> = self
+            .fields()
+            .filter(|field| self.keys.values(field).is_none())
+            .cloned()
+            .collect();
+        let mut scan = file?.scan(&stored)?;
+        let groups = scan.groups.len();
+        let mut stored = stored
+            .iter()
+            .zip(&scan.stored)
+            .map(|(field, stored)| match stored {
+                Some(stored) => stored
+                    .ranges(&scan.open.view, field)
+                    .map_or(Facts::Unknown, Facts::Ranges),
+                None => Facts::Values(new_null_array(&field.column_type.to_arrow(), groups)),
+            });
+        let mut facts = Vec::new();
+        for field in &self.filter.fields {
+            facts.extend(self.with_keys(folder, groups, field, Facts::Values, &mut stored)?);
+        }
+        scan.groups = self
+            .filter
+            .may_pass(&facts, groups)
+            .set_indices()
+            .collect::<Vec<_>>()
+            .into_iter();
+        Ok(Some((folder, scan)))
+    }
+
+    /// Opens the next file. Remote ones are opened several at once, more as the scan goes on, so
+    /// that a short read fetches little and a long one does not wait for each request in turn.
+    fn open_more(&mut self) -> Result<()> {
+        let ahead = self.files_opened.clamp(1, AHEAD);
+        while self.unopened.len() < ahead
+            && let Some(folder) = self.unlisted.pop_front()
+        {
+            self.monitor.check()?;
+            let (files, warning) = self.folders[folder].files(&self.storage)?;
+            self.unopened
+                .extend(files.into_iter().map(|file| (folder, file)));
+            self.warnings.extend(warning);
+        }
+        let is_remote = |(_, file): &&(usize, DataFile)| file.url().starts_with("s3://");
+        let remote = self
+            .unopened
+            .iter()
+            .take(ahead)
+            .take_while(is_remote)
+            .count();
+        let open = |(folder, file): (usize, DataFile)| (folder, file.open());
+        if remote < 2 {
+            self.opened.extend(self.unopened.pop_front().map(open));
+        } else {
+            std::thread::scope(|scope| {
+                let threads: Vec<_> = self
+                    .unopened
+                    .drain(..remote)
+                    .map(|file| scope.spawn(move || open(file)))
+                    .collect();
+                let opened = threads.into_iter().map(|thread| {
+                    thread
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                });
+                self.opened.extend(opened);
+            });
+        }
+        self.files_opened += self.opened.len();
+        Ok(())
+    }
+}
+
+fn take(values: &ArrayRef, indexes: impl Iterator<Item = usize>) -> Result<ArrayRef> {
+    let indexes = UInt32Array::from_iter_values(indexes.map(|index| index as u32));
+    arrow_select::take::take(values, &indexes, None).map_err(failed)
+}
+
+pub(super) fn failed(error: arrow_schema::ArrowError) -> Error {
+    Error::wrap(ErrorKind::Data, "cannot select the rows", error)
+}

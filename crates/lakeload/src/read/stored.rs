@@ -1,0 +1,229 @@
+//! Where a file keeps a table's field, and what its statistics say of it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, StructArray};
+use arrow_schema::{DataType, FieldRef, Fields};
+use arrow_select::nullif::nullif;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::basic::SortOrder;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
+
+use super::field::Field;
+use super::filter::Ranges;
+use crate::error::{Error, ErrorKind, Result};
+use crate::schema::arrow::{Normalizer, hive_type};
+use crate::schema::{Column, ColumnType, clean_name, clean_names, convert};
+
+/// A file's columns or a struct's fields by name, each with its Parquet leaves.
+pub(super) struct Level(HashMap<String, (FieldRef, Range<usize>)>);
+
+impl Level {
+    pub(super) fn new(fields: &Fields, first_leaf: usize) -> Self {
+        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+        let (mut cleaned, mut lowered, mut next) = (HashMap::new(), HashMap::new(), first_leaf);
+        for (field, clean) in fields.iter().zip(clean_names(&names)) {
+            let place = (field.clone(), next..next + leaves(field.data_type()));
+            next = place.1.end;
+            lowered
+                .entry(field.name().to_lowercase())
+                .or_insert_with(|| place.clone());
+            cleaned.insert(clean, place);
+        }
+        // Engines match by case alone, and adopted files by their cleaned names.
+        cleaned.extend(lowered);
+        Self(cleaned)
+    }
+
+    /// `None` if the file was written before the field was added.
+    pub(super) fn find(&self, field: &Field) -> Result<Option<Stored>> {
+        let Some((mut found, mut leaves)) = self.0.get(&field.path[0]).cloned() else {
+            return Ok(None);
+        };
+        let mut names = vec![found.name().clone()];
+        for name in &field.path[1..] {
+            let inner = match found.data_type() {
+                DataType::Struct(fields) => Self::new(fields, leaves.start).0.remove(name),
+                DataType::Null => None,
+                _ => {
+                    return Err(Error::data(format!(
+                        "{} is no struct in this file",
+                        names.join(".")
+                    )));
+                }
+            };
+            let Some(inner) = inner else { return Ok(None) };
+            (found, leaves) = inner;
+            names.push(found.name().clone());
+        }
+        let column_type = spelled_as(hive_type(&found)?, &field.column_type);
+        Ok(Some(Stored {
+            names,
+            arrow: found,
+            column_type,
+            leaves,
+        }))
+    }
+}
+
+fn leaves(data_type: &DataType) -> usize {
+    use DataType::*;
+    match data_type {
+        Struct(fields) => fields.iter().map(|field| leaves(field.data_type())).sum(),
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _) => leaves(item.data_type()),
+        _ => 1,
+    }
+}
+
+/// A file's type with the table's names for struct fields, and with text where old writers marked none.
+fn spelled_as(stored: ColumnType, table: &ColumnType) -> ColumnType {
+    use ColumnType::*;
+    match (stored, table) {
+        (Binary | String, String | Varchar(_) | Char(_)) => table.clone(),
+        (Array(item), Array(wanted)) => Array(Box::new(spelled_as(*item, wanted))),
+        (Map(key, value), Map(wanted_key, wanted_value)) => Map(
+            Box::new(spelled_as(*key, wanted_key)),
+            Box::new(spelled_as(*value, wanted_value)),
+        ),
+        (Struct(fields), Struct(wanted)) => {
+            let spell = |field: Column| {
+                let cleaned = || {
+                    wanted
+                        .iter()
+                        .find(|wanted| clean_name(&wanted.name) == field.name)
+                };
+                match wanted
+                    .iter()
+                    .find(|wanted| wanted.name == field.name)
+                    .or_else(cleaned)
+                {
+                    Some(wanted) => Column::new(
+                        &wanted.name,
+                        spelled_as(field.column_type, &wanted.column_type),
+                    ),
+                    None => field,
+                }
+            };
+            Struct(fields.into_iter().map(spell).collect())
+        }
+        (stored, _) => stored,
+    }
+}
+
+/// A field as one file has it.
+#[derive(Debug)]
+pub(super) struct Stored {
+    /// Its path in the file's own spelling.
+    names: Vec<String>,
+    arrow: FieldRef,
+    column_type: ColumnType,
+    pub leaves: Range<usize>,
+}
+
+impl Stored {
+    /// The field's values in a batch from the file, in the table's type.
+    pub(super) fn values(&self, batch: &RecordBatch, field: &Field) -> Result<ArrayRef> {
+        let mut array: ArrayRef = std::sync::Arc::new(StructArray::from(batch.clone()));
+        for name in &self.names {
+            let child = array
+                .as_struct_opt()
+                .and_then(|parent| parent.column_by_name(name));
+            let child = child.ok_or_else(|| {
+                Error::corrupt(format!("column {} was not decoded", field.name()))
+            })?;
+            array = match array.nulls() {
+                Some(nulls) => nullif(child, &BooleanArray::from(!nulls.inner()))
+                    .map_err(|error| Error::wrap(ErrorKind::Corrupt, field.name(), error))?,
+                None => child.clone(),
+            };
+        }
+        self.as_in_table(&array, field)
+    }
+
+    fn as_in_table(&self, array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+        let array = Normalizer::default().array(&self.arrow, array, &self.column_type)?;
+        if self.column_type == field.column_type {
+            return Ok(array);
+        }
+        let (array, bad) = convert(&array, &field.column_type, &field.name())?;
+        match bad.first() {
+            Some(bad) => Err(Error::data(format!("column {}: {}", bad.field, bad.reason))),
+            None => Ok(array),
+        }
+    }
+
+    /// What each row group's values lie between, where the statistics have the table's order.
+    pub(super) fn ranges(&self, view: &ArrowReaderMetadata, field: &Field) -> Option<Ranges> {
+        if !self.keeps_order(&field.column_type) {
+            return None;
+        }
+        let (leaf, groups) = (self.leaves.start, view.metadata().row_groups());
+        let converter =
+            StatisticsConverter::from_column_index(leaf, &self.arrow, view.parquet_schema())
+                .ok()?;
+        let flags = |flag: &dyn Fn(&Statistics, &RowGroupMetaData) -> bool| -> Vec<bool> {
+            let of = |group: &RowGroupMetaData| {
+                group
+                    .column(leaf)
+                    .statistics()
+                    .is_none_or(|found| flag(found, group))
+            };
+            groups.iter().map(of).collect()
+        };
+        // Old writers ordered bytes as if they were signed, and every writer leaves NaN out.
+        let by_value = view.parquet_schema().column(leaf).sort_order() == SortOrder::SIGNED
+            && !matches!(self.column_type, ColumnType::Decimal(..));
+        let misordered = |found: &Statistics| found.is_min_max_deprecated() && !by_value;
+        let may_have_nan = |found: &Statistics| {
+            self.arrow.data_type().is_floating() && found.nan_count_opt() != Some(0)
+        };
+        let bound = |bounds: ArrayRef, unknown: Vec<bool>| {
+            self.as_in_table(&nullif(&bounds, &unknown.into()).ok()?, field)
+                .ok()
+        };
+        Some(Ranges {
+            min: bound(
+                converter.row_group_mins(groups).ok()?,
+                flags(&|found, _| misordered(found) || is_nan(found)),
+            )?,
+            max: bound(
+                converter.row_group_maxes(groups).ok()?,
+                flags(&|found, _| misordered(found) || may_have_nan(found)),
+            )?,
+            may_have_null: flags(&|found, _| found.null_count_opt() != Some(0)),
+            may_have_value: flags(&|found, group| {
+                found.null_count_opt() != Some(group.num_rows() as u64)
+            }),
+        })
+    }
+
+    fn keeps_order(&self, table: &ColumnType) -> bool {
+        let (stored, table) = (self.arrow.data_type(), table.to_arrow());
+        match stored {
+            DataType::Timestamp(..) => matches!(table, DataType::Timestamp(..)),
+            DataType::LargeUtf8 | DataType::Utf8View => table == DataType::Utf8,
+            _ => {
+                (stored.is_numeric() && table.is_numeric())
+                    || (*stored == table && !table.is_nested())
+            }
+        }
+    }
+}
+
+/// Some writers give NaN as the minimum.
+fn is_nan(statistics: &Statistics) -> bool {
+    match statistics {
+        Statistics::Float(found) => found.min_opt().is_some_and(|min| min.is_nan()),
+        Statistics::Double(found) => found.min_opt().is_some_and(|min| min.is_nan()),
+        _ => false,
+    }
+}
