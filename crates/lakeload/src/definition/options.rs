@@ -9,6 +9,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::secrets::Secrets;
 use crate::monitor::Monitor;
 use crate::partition::{PartitionFormat, Partitioning};
 use crate::schema::{Alignment, ColumnType, DeclaredSchema, Evolution, Evolve, FileSchema, Hooks};
@@ -57,7 +58,7 @@ pub enum MaxRejects {
 }
 
 /// The options of one load. What is left unset comes from the dataset, else from the defaults.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
     /// The dataset: `name` or `database.name`. Defaults to a lone input file's name.
@@ -122,6 +123,25 @@ pub struct LoadOptions {
     pub(crate) trino_catalog: Option<String>,
     /// The clock reading that a definition's macros used: the load time when `at` is unset.
     pub(crate) started: Option<DateTime<Utc>>,
+    /// The values of a definition's secure macros, to be kept out of errors.
+    pub(crate) secrets: Secrets,
+}
+
+/// Leaves out the options that may hold a secret: locations, properties and the query.
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions")
+            .field("into", &self.into)
+            .field("strategy", &self.strategy)
+            .field("partitioning", &self.partitioning)
+            .field("evolve", &self.evolve)
+            .field("compression", &self.compression)
+            .field("load_id", &self.load_id)
+            .field("at", &self.at)
+            .field("retain", &self.retain)
+            .field("dry_run", &self.dry_run)
+            .finish_non_exhaustive()
+    }
 }
 
 /// A user's own file naming.

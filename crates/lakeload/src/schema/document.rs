@@ -43,6 +43,8 @@ fn unbreak_strings(text: &str) -> String {
 pub(crate) struct Findings {
     faults: RefCell<Vec<Fault>>,
     warnings: RefCell<Vec<String>>,
+    /// The paths of values that hold a secret.
+    concealed: RefCell<Vec<String>>,
 }
 
 impl Findings {
@@ -91,14 +93,23 @@ impl<'a> Node<'a> {
     /// Notes a fault here, unless the place has one already: the first is the cause.
     pub(crate) fn fault(&self, reason: impl Into<String>) {
         let field = Some(self.path.clone());
+        let reason = match self.findings.concealed.borrow().contains(&self.path) {
+            true => "the value is wrong, and is not shown since it holds a secure macro".into(),
+            false => reason.into(),
+        };
         let mut faults = self.findings.faults.borrow_mut();
         if faults.iter().all(|fault| fault.field != field) {
             faults.push(Fault {
                 field,
-                reason: reason.into(),
+                reason,
                 ..Fault::default()
             });
         }
+    }
+
+    /// Keeps the value here out of any fault's reason.
+    pub(crate) fn conceal(&self) {
+        self.findings.concealed.borrow_mut().push(self.path.clone());
     }
 
     pub(crate) fn warn(&self, text: &str) {

@@ -22,6 +22,8 @@ mod validate;
 pub use align::{Aligned, Alignment, BadValue, ByName, Target};
 pub(crate) use convert::convert;
 pub use declared::DeclaredSchema;
+#[cfg(test)]
+pub(crate) use declared::FIELD_LIST_KEYS;
 pub use evolve::{Evolution, Evolve};
 pub(crate) use evolve::{changes, lost_fields, merge};
 pub(crate) use expect::{Expect, Expectations, Resolved};

@@ -2,6 +2,7 @@
 
 mod avro;
 mod fields;
+mod json_schema;
 
 use std::str::FromStr;
 
@@ -13,6 +14,14 @@ use super::document::{Findings, Node, parse_json};
 use super::names::{child_path, named};
 use super::types::{Column, ColumnType};
 use crate::error::{Error, Result, quoted};
+
+/// The keys of a field, of its options and of a validation.
+#[cfg(test)]
+pub(crate) const FIELD_LIST_KEYS: [&[&str]; 3] = [
+    fields::FIELD_KEYS,
+    fields::OPTION_KEYS,
+    fields::VALIDATION_KEYS,
+];
 
 /// Declared types and rules, parsed from an Avro record schema or a `fields` list.
 ///

@@ -1,0 +1,198 @@
+//! JSON Schemas: of definition files, and of a dataset's records.
+
+use serde_json::{Map, Value, json};
+
+use super::keys::setting_keys;
+use super::options::{LoadOptions, Strategy};
+use super::settings::{Setting, Shape};
+use super::values::{CODECS, EVOLUTIONS, FORMATS, PARTITION_FORMATS, STRATEGIES, Words};
+use super::{cdap, lakeql};
+use crate::partition::Partitioning;
+use crate::schema::{Column, DeclaredSchema, Evolve};
+
+/// One record of a load with `options` into a table with these columns.
+pub(super) fn record(options: &LoadOptions, table: &[Column]) -> Value {
+    let appends = !matches!(
+        options.strategy,
+        None | Some(Strategy::FullLoad | Strategy::Snapshot)
+    );
+    let added: &[&str] = match options.partitioning {
+        None | Some(Partitioning::LoadTime) if appends => &[
+            "load_timestamp",
+            "load_timestamp_year",
+            "load_timestamp_month",
+        ],
+        _ => &[],
+    };
+    let declared = DeclaredSchema::combine(None, options.schema.as_ref(), &options.types);
+    let declared = declared.ok().flatten().unwrap_or_default();
+    declared.json_schema(table, added, options.evolve == Some(Evolve::Strict))
+}
+
+pub(super) fn definition() -> Value {
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "lakeload definition",
+        "anyOf": [reference("lakeql"), reference("cdap"), {
+            "description": "A CDAP pipeline stage",
+            "type": "object",
+            "required": ["plugin"],
+            "properties": {"plugin": reference("cdap")},
+        }],
+        "definitions": definitions(),
+    })
+}
+
+fn reference(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
+fn text(about: &str) -> Value {
+    json!({"description": about, "type": "string"})
+}
+
+fn choice<T>(about: &str, words: Words<T>) -> Value {
+    let words: Vec<&str> = words.iter().map(|(word, _)| *word).collect();
+    let any_case = |word: &&str| -> String {
+        let both = |c: char| format!("[{c}{}]", c.to_ascii_uppercase());
+        word.chars()
+            .map(|c| if c.is_alphabetic() { both(c) } else { c.into() })
+            .collect()
+    };
+    let spellings = words.iter().map(any_case).collect::<Vec<_>>().join("|");
+    let pattern = format!(r"^({spellings})?$|\$\{{");
+    json!({"description": about, "anyOf": [{"enum": words}, {"type": "string", "pattern": pattern}]})
+}
+
+/// An object that takes the load settings beside its `own` keys.
+fn with_settings(about: &str, required: &[&str], own: Value) -> Value {
+    let mut properties = own.as_object().cloned().unwrap_or_default();
+    for (key, setting) in setting_keys() {
+        properties.entry(key).or_insert(reference(setting.flag));
+    }
+    json!({"description": about, "type": "object", "required": required,
+           "properties": properties, "additionalProperties": false})
+}
+
+fn setting(setting: &Setting) -> Value {
+    let about = setting.about;
+    let types = match (setting.flag, setting.shape) {
+        ("strategy", _) => return choice(about, STRATEGIES),
+        ("partition-format", _) => return choice(about, PARTITION_FORMATS),
+        ("evolve", _) => return choice(about, EVOLUTIONS),
+        ("compression", _) => return choice(about, CODECS),
+        ("format", _) => return choice(about, FORMATS),
+        (_, Shape::Text) => return text(about),
+        (_, Shape::Switch) => json!(["boolean", "string"]),
+        (_, Shape::Number) => json!(["integer", "string"]),
+        (_, Shape::List) => json!(["array", "string"]),
+        (_, Shape::Pairs | Shape::Schema) => json!(["object", "array", "string"]),
+    };
+    json!({"description": about, "type": types})
+}
+
+fn definitions() -> Map<String, Value> {
+    let lakeql = json!({
+        "$schema": text("This JSON Schema"),
+        "version": {"enum": ["1.0"]},
+        "tableName": text("The dataset's name; by default the last part of basePath"),
+        "catalog": text("The Trino catalog"),
+        "schema": text("The database"),
+        "dataSource": text("Not used"),
+        "description": text("Not used"),
+        "fields": reference("fields"),
+        "mutation": {"anyOf": [{"const": false}, reference("mutation")]},
+    });
+    let mutation = json!({
+        "loadStrategy": reference("strategy"),
+        "type": choice("The storage; s3 by default when there is a bucket", lakeql::STORES),
+        "bucket": text("The S3 bucket"),
+        "basePath": text("The dataset's folder in the bucket, or under the lake"),
+        "region": text("The AWS region"),
+        "endpoint": text("The S3 endpoint's URL"),
+        "partitioning": {
+            "description": "true for the load time, false for none, or a field or a spec",
+            "type": ["boolean", "string"],
+        },
+        "partitioningFormat": reference("partition-format"),
+    });
+    let plugin = json!({
+        "$schema": text("This JSON Schema"),
+        "name": {"const": "SnapshotParquet"},
+        "type": choice("A sink loads a snapshot, and a source reads the newest", cdap::TYPES),
+        "label": text("Not used"),
+        "artifact": {"description": "Not used", "type": "object"},
+        "properties": reference("plugin-properties"),
+    });
+    let properties = json!({
+        "name": text("The dataset, created if it is missing"),
+        "basePath": text("Under the lake, or a URL; by default the name"),
+        "cleanPartitionsOlderThan": reference("retain"),
+        "compressionCodec": reference("compression"),
+        "referenceName": text("Not used"),
+    });
+    let objects = [
+        (
+            "lakeql",
+            with_settings("A LakeQL endpoint definition", &["mutation"], lakeql),
+        ),
+        (
+            "mutation",
+            with_settings("How records are loaded", &[], mutation),
+        ),
+        (
+            "cdap",
+            with_settings("A CDAP SnapshotParquet plugin", &["properties"], plugin),
+        ),
+        (
+            "plugin-properties",
+            with_settings("The plugin's properties", &["name"], properties),
+        ),
+    ];
+    let settings = setting_keys()
+        .into_iter()
+        .map(|(_, s)| (s.flag, setting(s)));
+    let all = objects.into_iter().chain(fields()).chain(settings);
+    all.map(|(name, schema)| (name.to_owned(), schema))
+        .collect()
+}
+
+fn fields() -> [(&'static str, Value); 4] {
+    let object = |required: &[&str], properties: Value| {
+        json!({"type": "object", "required": required, "properties": properties,
+               "additionalProperties": false})
+    };
+    let types = [
+        "String", "Integer", "Float", "Boolean", "Date", "DateTime", "Object", "Array",
+    ];
+    let field = json!({
+        "name": text("The column or struct field"),
+        "type": {"description": "A LakeQL type, or a Hive type such as decimal(9,2)",
+                 "anyOf": [{"enum": types}, {"type": "string"}]},
+        "fields": reference("fields"),
+        "items": reference("field"),
+        "options": reference("options"),
+        "description": text("Not used"),
+    });
+    let options = json!({
+        "required": {"description": "A record without it is bad", "type": "boolean"},
+        "readOnly": {"description": "A record that gives it is bad", "type": "boolean"},
+        "default": {"description": "The value of a record that lacks it"},
+        "validations": {"type": "array", "items": reference("validation")},
+    });
+    let validation = json!({
+        "type": {"enum": ["email", "url", "uuid", "min", "max", "regex"]},
+        "value": {"description": "The bound of min or max", "type": ["number", "string"]},
+        "pattern": text("The pattern of regex"),
+    });
+    let named = json!({"allOf": [reference("field"), {"required": ["name"]}]});
+    [
+        (
+            "fields",
+            json!({"type": ["array", "string"], "items": named}),
+        ),
+        ("field", object(&["type"], field)),
+        ("options", object(&[], options)),
+        ("validation", object(&["type"], validation)),
+    ]
+}

@@ -1,0 +1,86 @@
+//! What both definition formats share: load settings as camelCase keys, and base paths.
+
+use serde_json::Value;
+
+use super::options::LoadOptions;
+use super::settings::{self, PLURALS, SETTINGS, Setting, Shape};
+use crate::schema::DeclaredSchema;
+use crate::schema::document::Node;
+
+/// Each key that any object of settings takes, with its setting.
+pub(super) fn setting_keys() -> Vec<(String, &'static Setting)> {
+    let camel_case = |flag: &str| {
+        let mut words = flag.split('-');
+        let first = words.next().unwrap_or_default().to_owned();
+        words.fold(first, |key, word| {
+            key + &word[..1].to_uppercase() + &word[1..]
+        })
+    };
+    let flags = SETTINGS.iter().map(|s| (camel_case(s.flag), s.flag));
+    let others = PLURALS.iter().chain(&[("fileProperties", "property")]);
+    (flags.chain(others.map(|(key, flag)| (key.to_string(), *flag))))
+        .filter_map(|(key, flag)| Some((key, settings::find(flag)?)))
+        .collect()
+}
+
+/// Applies the load settings in `object`, whose `own` keys mean something else in its format.
+pub(super) fn read_settings(
+    object: &Node<'_>,
+    own: &[&str],
+    options: &mut LoadOptions,
+) -> Option<()> {
+    let keys = setting_keys();
+    let known = own
+        .iter()
+        .copied()
+        .chain(keys.iter().map(|(key, _)| key.as_str()));
+    object.object(&known.collect::<Vec<_>>())?;
+    for (key, setting) in keys.iter().filter(|(key, _)| !own.contains(&key.as_str())) {
+        if let Some(node) = object.get(key) {
+            apply(&node, setting, options);
+        }
+    }
+    Some(())
+}
+
+/// Sets the option called `flag` from `node`.
+pub(super) fn set(node: &Node<'_>, flag: &str, options: &mut LoadOptions) -> Option<()> {
+    apply(node, settings::find(flag)?, options)
+}
+
+fn apply(node: &Node<'_>, setting: &Setting, options: &mut LoadOptions) -> Option<()> {
+    let holds_json = |text: &str| text.trim_start().starts_with(['{', '[']);
+    match (setting.shape, node.value) {
+        // CDAP writes an empty string for a property that is not set.
+        (Shape::Pairs | Shape::Schema, Value::String(text)) if text.trim().is_empty() => {}
+        (Shape::Schema, _) => options.schema = Some(node.embedded(DeclaredSchema::read)?),
+        (Shape::Pairs, Value::String(text)) if holds_json(text) => {
+            node.embedded(|node| apply(node, setting, options))?;
+        }
+        (Shape::Pairs, Value::Object(_)) => {
+            for (key, value) in node.entries()? {
+                let set = value.scalar().map(|text| match setting.flag {
+                    "property" => settings::add_property(options, key, &text),
+                    _ => (setting.set)(options, &format!("{key}={text}")),
+                });
+                set.and_then(|set| value.check(set));
+            }
+        }
+        (Shape::Pairs | Shape::List, Value::Array(_)) => {
+            for item in node.items()? {
+                (item.scalar()).and_then(|text| item.check((setting.set)(options, &text)));
+            }
+        }
+        _ => node.check((setting.set)(options, &node.scalar()?))?,
+    }
+    Some(())
+}
+
+/// A base path: a URL, or a path that stays under the lake or the bucket.
+pub(super) fn read_path<'a>(node: &Node<'a>) -> Option<&'a str> {
+    let path = node.text()?;
+    if path.trim_matches('/').trim().is_empty() || path.split('/').any(|part| part == "..") {
+        return node.mismatch("a folder's path, without `..`");
+    }
+    Some(path.trim_end_matches('/'))
+}
