@@ -1,9 +1,25 @@
 //! Routing, spilling and Parquet encoding: batches in, staged files out.
+//!
+//! Each thread takes a part's batches apart into its own [`format::Rows`]. Without partitions it
+//! encodes them as a row group, and the groups are joined in input order. With partitions it cuts
+//! them into a compact segment for each, which [`partitioned`] holds, encodes or spills.
+
+mod files;
+mod format;
+mod job;
+mod naming;
+mod order;
+mod partitioned;
+mod segment;
+mod sequential;
+mod spill;
+mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -11,6 +27,16 @@ use crate::monitor::Monitor;
 use crate::partition::{Layout, Values};
 use crate::schema::Column;
 use crate::storage::Location;
+pub(crate) use format::{join_files, unpack_lzo, uses_lzo};
+pub(crate) use job::check_properties;
+use job::{Job, Worker};
+pub use naming::{FileContext, FileNaming};
+pub(crate) use naming::{Template, file_name};
+use partitioned::Partitioned;
+use sequential::Sequential;
+
+/// The most rows that are taken from a batch before the buffers' limits are checked.
+const STEP_ROWS: usize = 8192;
 
 /// The Parquet codec.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,89 +101,108 @@ pub(crate) struct StagedFile {
 }
 
 /// Writes one load's files. Dropping it abandons unfinished uploads; the caller clears the folder.
-pub(crate) struct TableWriter {}
+pub(crate) struct TableWriter {
+    job: Job,
+    output: Box<dyn Output>,
+}
+
+/// Where the rows that a part has gathered go.
+trait Output: Send + Sync {
+    fn start(&self, part: u64);
+    /// Hears of rows that were just added to the worker's. Tells whether it has enough to pass on.
+    fn note(&self, job: &Job, worker: &mut Worker, added: &RecordBatch) -> Result<bool>;
+    /// Takes the worker's rows, if it has any.
+    fn pass_on(&self, job: &Job, worker: &mut Worker, part: u64, last: bool) -> Result<()>;
+    /// Drops whatever comes from now on, and makes `finish` fail.
+    fn stop(&self);
+    fn finish(self: Box<Self>, job: &Job, warnings: &mut Vec<String>) -> Result<Vec<StagedFile>>;
+}
 
 impl TableWriter {
     pub(crate) fn new(spec: WriteSpec) -> Result<Self> {
-        todo!()
+        let job = Job::new(spec)?;
+        let output: Box<dyn Output> = match &job.spec.split {
+            Split::Partitioned(layout) => Box::new(Partitioned::new(&job, layout)?),
+            Split::OneFile | Split::Rolling => Box::new(Sequential::new(&job)),
+        };
+        Ok(Self { job, output })
     }
 
     /// Starts a part, from any thread. Indexes count from 0 with no gap. A part that is dropped
-    /// unfinished fails the writer, so that no other part waits for it.
+    /// unfinished fails the writer's `finish`, and no other part waits for it or fails by it.
     pub(crate) fn part(&self, index: u64) -> Result<PartWriter<'_>> {
-        todo!()
+        let worker = Some(self.job.worker().inspect_err(|_| self.output.stop())?);
+        self.output.start(index);
+        Ok(PartWriter {
+            table: self,
+            index,
+            worker,
+        })
     }
 
     /// Finishes every file. Returns them sorted by partition, and warnings.
     pub(crate) fn finish(self) -> Result<(Vec<StagedFile>, Vec<String>)> {
-        todo!()
+        let mut warnings = Vec::new();
+        let files = self.output.finish(&self.job, &mut warnings)?;
+        if self.job.spec.compression == Compression::Lzo && !files.is_empty() {
+            warnings.push(
+                "few engines read LZO: Trino and lakeload do, but Spark, DuckDB, Polars and \
+                 pyarrow do not; --compression snappy or zstd reads everywhere"
+                    .into(),
+            );
+        }
+        Ok((files, warnings))
     }
 }
 
-pub(crate) struct PartWriter<'a>(&'a TableWriter);
+/// Takes one part's batches, in order.
+pub(crate) struct PartWriter<'a> {
+    table: &'a TableWriter,
+    index: u64,
+    /// Given back when the part is finished.
+    worker: Option<Worker>,
+}
 
 impl PartWriter<'_> {
     pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        todo!()
+        let TableWriter { job, output } = self.table;
+        let Some(worker) = &mut self.worker else {
+            return Ok(());
+        };
+        job.check(batch)?;
+        for start in (0..batch.num_rows()).step_by(STEP_ROWS) {
+            job.spec.monitor.check()?;
+            let step = batch.slice(start, STEP_ROWS.min(batch.num_rows() - start));
+            let stored = job
+                .spec
+                .file_columns
+                .iter()
+                .map(|index| &**step.column(*index));
+            worker.rows.append(stored, step.num_rows());
+            if output.note(job, worker, &step)? {
+                output.pass_on(job, worker, self.index, false)?;
+            }
+        }
+        Ok(())
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
-        todo!()
-    }
-}
-
-/// Joins files of one schema into `target` without decoding them. Returns its rows and bytes.
-pub(crate) fn join_files(files: &[(Location, u64)], target: &Location) -> Result<(u64, u64)> {
-    todo!()
-}
-
-/// Refuses a wrong value of a property that sets the writer.
-pub(crate) fn check_properties(properties: &BTreeMap<String, String>) -> Result<()> {
-    todo!()
-}
-
-/// What a published file's name may be made from.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct FileContext<'a> {
-    /// A random id, different for every file.
-    pub uuid: &'a str,
-    /// The load time.
-    pub time: DateTime<Utc>,
-    /// The load id, if there is one.
-    pub load_id: Option<&'a str>,
-    /// The file's number within the load, from 0.
-    pub n: usize,
-}
-
-/// Names published files.
-pub trait FileNaming: Send + Sync {
-    /// The file's name. `.parquet` is added if it is missing.
-    fn name(&self, file: &FileContext<'_>) -> String;
-}
-
-/// A checked `--file-name` template.
-#[derive(Clone, Debug)]
-pub(crate) struct Template(String);
-
-impl Template {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        todo!()
+    pub(crate) fn finish(mut self) -> Result<()> {
+        let TableWriter { job, output } = self.table;
+        if let Some(worker) = &mut self.worker {
+            output.pass_on(job, worker, self.index, true)?;
+        }
+        self.worker
+            .take()
+            .into_iter()
+            .for_each(|worker| job.give_back(worker));
+        Ok(())
     }
 }
 
-impl FileNaming for Template {
-    fn name(&self, file: &FileContext<'_>) -> String {
-        todo!()
+impl Drop for PartWriter<'_> {
+    fn drop(&mut self) {
+        if self.worker.is_some() {
+            self.table.output.stop();
+        }
     }
-}
-
-/// The name from `naming`, made safe: one visible path segment that ends in `.parquet`. Unless it
-/// holds the uuid, part of the uuid is added when `unique` is set.
-pub(crate) fn file_name(
-    naming: &dyn FileNaming,
-    file: &FileContext<'_>,
-    unique: bool,
-) -> Result<String> {
-    todo!()
 }

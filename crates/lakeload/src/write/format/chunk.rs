@@ -1,0 +1,287 @@
+//! Encodes rows as a row group: for each leaf, a chunk of compressed pages.
+
+use std::io;
+use std::ops::Range;
+
+use super::codec::Codec;
+use super::dictionary::Dictionary;
+use super::file::RowGroup;
+use super::rows::{Leaf, Rows, Values, append_short};
+use super::schema::{Kind, LeafSchema, Schema};
+use super::thrift::{Struct, Value};
+use super::word::Word;
+use super::{hybrid, statistics};
+use crate::error::{Error, ErrorKind, Result};
+use crate::write::Compression;
+
+const DATA_PAGE: i32 = 0;
+const DICTIONARY_PAGE: i32 = 2;
+const PLAIN: i32 = 0;
+const PLAIN_DICTIONARY: i32 = 2;
+const RLE: i32 = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::write) struct EncoderOptions {
+    pub compression: Compression,
+    /// About how many bytes of values go in a page, before encoding.
+    pub page_bytes: usize,
+    pub dictionaries: bool,
+}
+
+/// One thread's buffers for encoding.
+pub(in crate::write) struct Encoder {
+    options: EncoderOptions,
+    dictionary: Dictionary,
+    pages: Pages,
+}
+
+/// The pages of the row group that is being encoded.
+struct Pages {
+    codec: Codec,
+    page: Vec<u8>,
+    data: Vec<u8>,
+    /// What `data` would hold without compression.
+    plain_bytes: u64,
+}
+
+/// What encoding a chunk found out.
+struct Encoded {
+    statistics: Struct,
+    /// Where the data pages start, if there is a dictionary before them.
+    after_dictionary: Option<u64>,
+}
+
+impl Encoder {
+    pub fn new(options: EncoderOptions) -> Result<Self> {
+        let pages = Pages {
+            codec: Codec::new(options.compression).map_err(failed)?,
+            page: Vec::new(),
+            data: Vec::new(),
+            plain_bytes: 0,
+        };
+        Ok(Self {
+            options,
+            dictionary: Dictionary::default(),
+            pages,
+        })
+    }
+
+    /// Encodes `rows`, of which there is at least one, and clears them.
+    pub fn encode(&mut self, schema: &Schema, rows: &mut Rows) -> Result<RowGroup> {
+        self.pages.data = Vec::with_capacity(rows.bytes() / 3);
+        self.pages.plain_bytes = 0;
+        let leaves = schema.leaves.iter().zip(&rows.leaves);
+        let chunks = leaves.map(|(schema, leaf)| self.chunk(schema, leaf));
+        let chunks: Value = chunks.collect::<io::Result<_>>().map_err(failed)?;
+        let metadata = Struct::new().with(1, chunks);
+        let metadata = metadata.with(2, self.pages.plain_bytes);
+        let metadata = metadata.with(3, rows.count as u64);
+        rows.clear();
+        let data = std::mem::take(&mut self.pages.data);
+        Ok(RowGroup { metadata, data })
+    }
+
+    /// Adds one leaf's pages, and gives its `ColumnChunk`.
+    fn chunk(&mut self, schema: &LeafSchema, leaf: &Leaf) -> io::Result<Struct> {
+        let (start, plain_start) = (self.pages.data.len() as u64, self.pages.plain_bytes);
+        let encoded = match &leaf.values {
+            Values::Bits(words) => self.words(schema, leaf, words),
+            Values::Narrow(words) => self.words(schema, leaf, words),
+            Values::Wide(words) => self.words(schema, leaf, words),
+            Values::Widest(words) => self.words(schema, leaf, words),
+            Values::Texts(texts) => self.texts(schema, leaf, texts),
+        }?;
+        let encoding = encoded.after_dictionary.map_or(PLAIN, |_| PLAIN_DICTIONARY);
+        let nulls = (leaf.levels() - leaf.values.len()) as u64;
+        let mut metadata = Struct::new()
+            .with(1, schema.kind.physical_type())
+            .with(2, Value::from_iter([encoding, RLE]))
+            .with(3, Value::from_iter(schema.path.iter().map(String::as_str)))
+            .with(4, self.pages.codec.id())
+            .with(5, leaf.levels() as u64)
+            .with(6, self.pages.plain_bytes - plain_start)
+            .with(7, self.pages.data.len() as u64 - start)
+            .with(9, encoded.after_dictionary.unwrap_or(start))
+            .with(12, encoded.statistics.with(3, nulls));
+        if encoded.after_dictionary.is_some() {
+            metadata.set(11, start);
+        }
+        Ok(Struct::new().with(2, 0_u64).with(3, metadata))
+    }
+
+    fn words<W: Word>(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        words: &[W],
+    ) -> io::Result<Encoded> {
+        let kind = schema.kind;
+        if self.options.dictionaries && kind != Kind::Boolean && self.dictionary.of_words(words) {
+            let entries: Vec<W> = self.dictionary.firsts.iter().map(|at| words[*at]).collect();
+            plain_words(kind, &entries, &mut self.pages.page);
+            let statistics = statistics::of_words(kind, entries.iter().copied());
+            return self.indexed(schema, leaf, statistics);
+        }
+        let values = |range: Range<usize>, page: &mut _| plain_words(kind, &words[range], page);
+        (self.pages).add_data(schema, leaf, self.options.page_bytes, PLAIN, values)?;
+        Ok(Encoded {
+            statistics: statistics::of_words(kind, words.iter().copied()),
+            after_dictionary: None,
+        })
+    }
+
+    fn texts(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        texts: &super::Texts,
+    ) -> io::Result<Encoded> {
+        let (kind, bytes) = (schema.kind, &texts.bytes);
+        if self.options.dictionaries && self.dictionary.of_texts(texts) {
+            let entries = self.dictionary.firsts.iter().zip(&self.dictionary.lengths);
+            let entries = entries.map(|(start, length)| (*start, *length as usize));
+            plain_texts(bytes, entries.clone(), &mut self.pages.page);
+            let statistics = statistics::of_texts(kind, bytes, entries);
+            return self.indexed(schema, leaf, statistics);
+        }
+        let mut spans = texts.spans();
+        let values = |range: Range<usize>, page: &mut _| {
+            plain_texts(bytes, spans.by_ref().take(range.len()), page);
+        };
+        (self.pages).add_data(schema, leaf, self.options.page_bytes, PLAIN, values)?;
+        Ok(Encoded {
+            statistics: statistics::of_texts(kind, bytes, texts.spans()),
+            after_dictionary: None,
+        })
+    }
+
+    /// Adds the dictionary's page, whose values are in place, and the pages of its indexes.
+    fn indexed(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        statistics: Struct,
+    ) -> io::Result<Encoded> {
+        let (entries, indexes) = (self.dictionary.firsts.len(), &self.dictionary.indexes);
+        let header = Struct::new().with(1, entries as i32);
+        (self.pages).add(DICTIONARY_PAGE, 7, header.with(2, PLAIN_DICTIONARY))?;
+        let after_dictionary = Some(self.pages.data.len() as u64);
+        let width = hybrid::width(entries - 1);
+        let values = |range: Range<usize>, page: &mut Vec<u8>| {
+            page.push(width as u8);
+            hybrid::encode(&indexes[range], width, page);
+        };
+        let page_bytes = self.options.page_bytes;
+        (self.pages).add_data(schema, leaf, page_bytes, PLAIN_DICTIONARY, values)?;
+        Ok(Encoded {
+            statistics,
+            after_dictionary,
+        })
+    }
+}
+
+impl Pages {
+    /// Adds a leaf's data pages, each of whole rows. `values` encodes a range of the values.
+    fn add_data(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        page_bytes: usize,
+        encoding: i32,
+        mut values: impl FnMut(Range<usize>, &mut Vec<u8>),
+    ) -> io::Result<()> {
+        let levels = leaf.levels();
+        let page_levels = levels.div_ceil(leaf.bytes().div_ceil(page_bytes).max(1));
+        let (mut start, mut first_value) = (0, 0);
+        while start < levels {
+            let mut end = (start + page_levels).min(levels);
+            if schema.max_repetition > 0 {
+                let rest_of_row = leaf.repetitions[end..].iter();
+                end += rest_of_row.take_while(|level| **level > 0).count();
+                self.add_levels(&leaf.repetitions, start..end, schema.max_repetition);
+            }
+            let count = self.add_levels(&leaf.definitions, start..end, schema.max_definition);
+            values(first_value..first_value + count, &mut self.page);
+            let header = Struct::new().with(1, size(end - start)?).with(2, encoding);
+            self.add(DATA_PAGE, 5, header.with(3, RLE).with(4, RLE))?;
+            (start, first_value) = (end, first_value + count);
+        }
+        Ok(())
+    }
+
+    /// Encodes a range of `levels`, which are all `max` if there are none. Counts those at `max`.
+    fn add_levels(&mut self, levels: &[u8], range: Range<usize>, max: u8) -> usize {
+        let (start, width) = (self.page.len(), hybrid::width(max.into()));
+        self.page.extend([0; 4]);
+        let count = match levels.get(range.clone()) {
+            Some(levels) => {
+                hybrid::encode(levels, width, &mut self.page);
+                memchr::memchr_iter(max, levels).count()
+            }
+            None => {
+                hybrid::repeat(max.into(), range.len(), width, &mut self.page);
+                range.len()
+            }
+        };
+        let length = (self.page.len() - start - 4) as u32;
+        self.page[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        count
+    }
+
+    /// Compresses the page and adds it, with `details` in the field `id` of its header.
+    fn add(&mut self, page_type: i32, id: i16, details: Struct) -> io::Result<()> {
+        let header = Struct::new().with(1, page_type);
+        let header = header.with(2, size(self.page.len())?);
+        let compressed = self.codec.compress(&self.page)?;
+        let header = header.with(3, size(compressed.len())?).with(id, details);
+        let start = self.data.len();
+        header.write(&mut self.data);
+        self.plain_bytes += (self.data.len() - start + self.page.len()) as u64;
+        self.data.extend_from_slice(compressed);
+        self.page.clear();
+        Ok(())
+    }
+}
+
+fn plain_words<W: Word>(kind: Kind, words: &[W], page: &mut Vec<u8>) {
+    match kind {
+        Kind::Boolean => page.extend(words.chunks(8).map(|bits| {
+            let last_first = bits.iter().rev();
+            last_first.fold(0, |byte, bit| byte << 1 | bit.low() as u8)
+        })),
+        Kind::Decimal(bytes) => {
+            for word in words {
+                let end = page.len() + bytes;
+                page.extend(((*word).into() << (128 - 8 * bytes)).to_be_bytes());
+                page.truncate(end);
+            }
+        }
+        Kind::Int32 | Kind::Float => {
+            page.extend(
+                words
+                    .iter()
+                    .flat_map(|word| (word.low() as u32).to_le_bytes()),
+            );
+        }
+        _ => page.extend(words.iter().flat_map(|word| word.low().to_le_bytes())),
+    }
+}
+
+fn plain_texts(bytes: &[u8], spans: impl Iterator<Item = (usize, usize)>, page: &mut Vec<u8>) {
+    for (start, length) in spans {
+        page.extend_from_slice(&(length as u32).to_le_bytes());
+        append_short(&bytes[start..], length, page);
+    }
+}
+
+fn size(count: usize) -> io::Result<i32> {
+    let too_large = |_| Error::data("one record is too large for a Parquet page, which holds 2 GB");
+    count
+        .try_into()
+        .map_err(too_large)
+        .map_err(io::Error::other)
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::wrap(ErrorKind::Unavailable, "cannot compress a page", error)
+}

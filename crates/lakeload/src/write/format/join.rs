@@ -1,0 +1,91 @@
+//! Joins Parquet files, whoever wrote them, by copying their row groups.
+
+use std::io::{self, Write};
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::file::{FileWriter, Footer, chunk_range, damaged, move_chunk};
+use super::thrift::Struct;
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Location;
+
+/// The most that is read in one call.
+const READ_BYTES: u64 = 16 << 20;
+
+/// Joins files of one schema into `target` without decoding them. Returns its rows and bytes.
+/// Statistics are kept, and the first file's properties.
+pub(crate) fn join_files(files: &[(Location, u64)], target: &Location) -> Result<(u64, u64)> {
+    let unwritable = |error| {
+        let context = format!("cannot write {}", target.url());
+        Error::wrap(ErrorKind::Unavailable, context, error)
+    };
+    let mut writer = FileWriter::new(target.create()?).map_err(unwritable)?;
+    let mut joined: Option<Footer> = None;
+    for (file, size) in files {
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::InvalidData => {
+                Error::corrupt(format!("cannot join {}: {error}", file.url()))
+            }
+            _ => unwritable(error),
+        };
+        let read = |range| file.get_range(range).map_err(io::Error::other);
+        let (mut footer, groups) = Footer::read(*size, read).map_err(failed)?;
+        let first = joined.get_or_insert_with(|| footer.clone());
+        if !first.0.children(2).skip(1).eq(footer.0.children(2).skip(1)) {
+            return Err(Error::conflict(format!(
+                "{} and {} store their columns differently, so they cannot be joined as they are",
+                files[0].0.url(),
+                file.url()
+            )));
+        }
+        // Readers do not trust bounds whose order is not stated.
+        if first.0.get(7) != footer.0.get(7) {
+            first.0.remove(7);
+        }
+        for group in groups
+            .into_iter()
+            .filter(|group| group.number(3) != Some(0))
+        {
+            copy_group(group, *size, &read, &mut writer).map_err(failed)?;
+        }
+    }
+    let footer = joined.ok_or_else(|| Error::usage("there are no files to join"))?;
+    let rows = writer.rows();
+    let (upload, bytes) = writer.finish(&footer).map_err(unwritable)?;
+    upload.finish()?;
+    Ok((rows, bytes))
+}
+
+fn copy_group(
+    mut group: Struct,
+    size: u64,
+    read: &impl Fn(Range<u64>) -> io::Result<Bytes>,
+    writer: &mut FileWriter<impl Write>,
+) -> io::Result<()> {
+    let start = writer.bytes();
+    let mut end = start;
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    for chunk in group.children(1) {
+        let range = chunk_range(chunk.child(3).ok_or_else(damaged)?)?;
+        if range.end > size {
+            return Err(damaged());
+        }
+        move_chunk(chunk, range.start, end);
+        end += range.end - range.start;
+        match ranges.last_mut() {
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => ranges.push(range),
+        }
+    }
+    for range in ranges {
+        for from in range.clone().step_by(READ_BYTES as usize) {
+            writer.write(&read(from..range.end.min(from + READ_BYTES))?)?;
+        }
+    }
+    if writer.bytes() != end {
+        return Err(damaged());
+    }
+    writer.end_group(group, start);
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! The Parquet file format, written directly.
+//!
+//! The `parquet` crate's writer is several times slower, holds half a megabyte for each open file,
+//! cannot write LZO, and marks floating-point statistics in a way that many deployed readers ignore
+//! or fail on. This one keeps to what every Hive engine reads: version 1 pages, plain and
+//! dictionary encoding, and type-defined statistics for each column chunk.
+
+mod chunk;
+mod codec;
+mod dictionary;
+mod file;
+mod hybrid;
+mod join;
+mod lzo;
+mod rows;
+mod schema;
+mod shred;
+mod statistics;
+mod thrift;
+mod word;
+
+pub(super) use chunk::{Encoder, EncoderOptions};
+pub(super) use file::{FileWriter, Footer, RowGroup};
+pub(crate) use join::join_files;
+pub(crate) use lzo::{unpack_lzo, uses_lzo};
+pub(super) use rows::{Leaf, Rows, Texts, Values, append_short};
+pub(super) use schema::Schema;
+pub(super) use word::Word;

@@ -1,0 +1,148 @@
+//! Rows in memory as Parquet sees them: for each leaf, its levels and the values that are not null.
+
+use super::schema::{Kind, Schema};
+
+/// Rows on their way to a row group. Clearing them keeps their memory.
+#[derive(Debug)]
+pub(in crate::write) struct Rows {
+    pub count: usize,
+    pub leaves: Vec<Leaf>,
+}
+
+/// One primitive column. It has a level for each value, null and empty list.
+#[derive(Debug)]
+pub(in crate::write) struct Leaf {
+    pub max_definition: u8,
+    /// Empty while every level has a value.
+    pub definitions: Vec<u8>,
+    /// Empty outside lists and maps. A 0 starts a row.
+    pub repetitions: Vec<u8>,
+    pub values: Values,
+}
+
+#[derive(Debug)]
+pub(in crate::write) enum Values {
+    Bits(Vec<u8>),
+    Narrow(Vec<i32>),
+    Wide(Vec<i64>),
+    Widest(Vec<i128>),
+    Texts(Texts),
+}
+
+/// Strings or binary values, end to end.
+#[derive(Debug, Default)]
+pub(in crate::write) struct Texts {
+    pub lengths: Vec<u32>,
+    pub bytes: Vec<u8>,
+}
+
+impl Rows {
+    pub fn new(schema: &Schema) -> Self {
+        let leaves = schema.leaves.iter().map(|leaf| Leaf {
+            max_definition: leaf.max_definition,
+            definitions: Vec::new(),
+            repetitions: Vec::new(),
+            values: match leaf.kind {
+                Kind::Boolean => Values::Bits(Vec::new()),
+                Kind::Int32 | Kind::Float => Values::Narrow(Vec::new()),
+                Kind::Int64 | Kind::Double | Kind::Decimal(..=8) => Values::Wide(Vec::new()),
+                Kind::Decimal(_) => Values::Widest(Vec::new()),
+                Kind::Text | Kind::Binary => Values::Texts(Texts::default()),
+            },
+        });
+        Self {
+            count: 0,
+            leaves: leaves.collect(),
+        }
+    }
+
+    /// The memory in use.
+    pub fn bytes(&self) -> usize {
+        self.leaves.iter().map(Leaf::bytes).sum()
+    }
+
+    pub fn clear(&mut self) {
+        self.count = 0;
+        self.leaves.iter_mut().for_each(Leaf::clear);
+    }
+}
+
+impl Leaf {
+    pub fn levels(&self) -> usize {
+        self.definitions.len().max(self.values.len())
+    }
+
+    /// Adds the definitions of values that were just added to a leaf that had `before` levels.
+    pub fn define(&mut self, before: usize, definitions: &[u8], added_values: usize) {
+        if definitions.len() > added_values {
+            self.definitions.resize(before, self.max_definition);
+            self.definitions.extend_from_slice(definitions);
+        } else if !self.definitions.is_empty() {
+            let levels = before + added_values;
+            self.definitions.resize(levels, self.max_definition);
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let values = match &self.values {
+            Values::Bits(words) => size_of_val(&words[..]),
+            Values::Narrow(words) => size_of_val(&words[..]),
+            Values::Wide(words) => size_of_val(&words[..]),
+            Values::Widest(words) => size_of_val(&words[..]),
+            Values::Texts(texts) => size_of_val(&texts.lengths[..]) + texts.bytes.len(),
+        };
+        self.definitions.len() + self.repetitions.len() + values
+    }
+
+    fn clear(&mut self) {
+        self.definitions.clear();
+        self.repetitions.clear();
+        match &mut self.values {
+            Values::Bits(words) => words.clear(),
+            Values::Narrow(words) => words.clear(),
+            Values::Wide(words) => words.clear(),
+            Values::Widest(words) => words.clear(),
+            Values::Texts(texts) => {
+                texts.lengths.clear();
+                texts.bytes.clear();
+            }
+        }
+    }
+}
+
+impl Values {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Bits(words) => words.len(),
+            Self::Narrow(words) => words.len(),
+            Self::Wide(words) => words.len(),
+            Self::Widest(words) => words.len(),
+            Self::Texts(texts) => texts.lengths.len(),
+        }
+    }
+}
+
+impl Texts {
+    /// Where each value starts, and its length.
+    pub fn spans(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        self.lengths.iter().scan(0, |end, length| {
+            let start = *end;
+            *end += *length as usize;
+            Some((start, *length as usize))
+        })
+    }
+}
+
+/// Appends the first `length` of `bytes`. For a short value, copying too much and cutting it off
+/// again is much faster than a copy of varying length.
+#[inline]
+pub(in crate::write) fn append_short(bytes: &[u8], length: usize, out: &mut Vec<u8>) {
+    match bytes.first_chunk::<48>() {
+        Some(block) if length <= block.len() => {
+            let end = out.len() + length;
+            out.extend_from_slice(block);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(&bytes[..length]),
+    }
+}

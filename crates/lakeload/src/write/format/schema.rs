@@ -1,0 +1,163 @@
+//! A table's columns as a Parquet schema, and the leaves that hold its values.
+
+use super::thrift::{Struct, Value};
+use crate::error::{Error, Result};
+use crate::schema::{Column, ColumnType};
+
+const REQUIRED: i32 = 0;
+const OPTIONAL: i32 = 1;
+const REPEATED: i32 = 2;
+
+/// How a leaf's values are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Boolean,
+    Int32,
+    Int64,
+    Float,
+    Double,
+    /// Big-endian in this many bytes: the one form of decimal that every Hive version reads.
+    Decimal(usize),
+    Text,
+    Binary,
+}
+
+/// A primitive column, at any depth.
+#[derive(Debug)]
+pub(super) struct LeafSchema {
+    pub path: Vec<String>,
+    pub kind: Kind,
+    /// The definition level of a value that is not null.
+    pub max_definition: u8,
+    pub max_repetition: u8,
+}
+
+/// The schema of a load's files.
+#[derive(Debug)]
+pub(in crate::write) struct Schema {
+    /// The `SchemaElement`s, depth first.
+    pub(super) elements: Vec<Struct>,
+    pub(super) leaves: Vec<LeafSchema>,
+}
+
+/// The names and repetitions of the fields from the root down to one.
+type Path<'a> = Vec<(&'a str, i32)>;
+
+impl Schema {
+    pub fn new(columns: &[&Column]) -> Result<Self> {
+        let root = Struct::new().with(4, "schema");
+        let mut schema = Self {
+            elements: vec![root.with(5, columns.len() as i32)],
+            leaves: Vec::new(),
+        };
+        for column in columns {
+            schema.add(&vec![(&column.name, OPTIONAL)], &column.column_type)?;
+        }
+        Ok(schema)
+    }
+
+    fn add(&mut self, path: &Path<'_>, column_type: &ColumnType) -> Result<()> {
+        match column_type {
+            ColumnType::Struct(fields) if fields.is_empty() => {
+                return Err(Error::data(format!(
+                    "column {0} holds a struct with no fields, which Parquet cannot store; \
+                     use --type {0}=string",
+                    path[0].0
+                )));
+            }
+            ColumnType::Struct(fields) => {
+                self.elements.push(group(path, fields.len()));
+                for field in fields {
+                    self.add(&below(path, &field.name, OPTIONAL), &field.column_type)?;
+                }
+            }
+            ColumnType::Array(item) => {
+                let list = below(path, "list", REPEATED);
+                let outer = annotate(group(path, 1), 3, 3, Struct::new());
+                self.elements.extend([outer, group(&list, 1)]);
+                self.add(&below(&list, "element", OPTIONAL), item)?;
+            }
+            ColumnType::Map(key, value) => {
+                let pairs = below(path, "key_value", REPEATED);
+                let outer = annotate(group(path, 1), 1, 2, Struct::new());
+                self.elements.extend([outer, group(&pairs, 2)]);
+                self.add(&below(&pairs, "key", REQUIRED), key)?;
+                self.add(&below(&pairs, "value", OPTIONAL), value)?;
+            }
+            _ => {
+                let (kind, element) = primitive(element(path), column_type);
+                let count = |least| path.iter().filter(|field| field.1 >= least).count() as u8;
+                self.elements.push(element.with(1, kind.physical_type()));
+                self.leaves.push(LeafSchema {
+                    path: path.iter().map(|field| field.0.into()).collect(),
+                    kind,
+                    max_definition: count(OPTIONAL),
+                    max_repetition: count(REPEATED),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Kind {
+    pub fn physical_type(self) -> i32 {
+        match self {
+            Self::Boolean => 0,
+            Self::Int32 => 1,
+            Self::Int64 => 2,
+            Self::Float => 4,
+            Self::Double => 5,
+            Self::Text | Self::Binary => 6,
+            Self::Decimal(_) => 7,
+        }
+    }
+}
+
+fn below<'a>(path: &Path<'a>, name: &'a str, repetition: i32) -> Path<'a> {
+    path.iter().copied().chain([(name, repetition)]).collect()
+}
+
+fn element(path: &Path<'_>) -> Struct {
+    let (name, repetition) = path[path.len() - 1];
+    Struct::new().with(3, repetition).with(4, name)
+}
+
+fn group(path: &Path<'_>, children: usize) -> Struct {
+    element(path).with(5, children as i32)
+}
+
+/// Sets the `ConvertedType` for old readers, and the member of the `LogicalType` union.
+fn annotate(element: Struct, converted: i32, logical: i16, details: Struct) -> Struct {
+    let logical = Struct::new().with(logical, details);
+    element.with(6, converted).with(10, logical)
+}
+
+fn primitive(element: Struct, column_type: &ColumnType) -> (Kind, Struct) {
+    let signed = |bits| Struct::new().with(1, Value::Byte(bits)).with(2, true);
+    match *column_type {
+        ColumnType::Boolean => (Kind::Boolean, element),
+        ColumnType::TinyInt => (Kind::Int32, annotate(element, 15, 10, signed(8))),
+        ColumnType::SmallInt => (Kind::Int32, annotate(element, 16, 10, signed(16))),
+        ColumnType::Int => (Kind::Int32, element),
+        ColumnType::BigInt => (Kind::Int64, element),
+        ColumnType::Float => (Kind::Float, element),
+        ColumnType::Double => (Kind::Double, element),
+        ColumnType::Binary => (Kind::Binary, element),
+        ColumnType::Date => (Kind::Int32, annotate(element, 6, 6, Struct::new())),
+        ColumnType::Timestamp => {
+            let micros = Struct::new().with(2, Struct::new());
+            let without_zone = Struct::new().with(1, false).with(2, micros);
+            (Kind::Int64, annotate(element, 10, 8, without_zone))
+        }
+        ColumnType::Decimal(precision, scale) => {
+            let bits = 10_u128.pow(precision.clamp(1, 38).into()).ilog2() + 2;
+            let (bytes, precision, scale) = (bits.div_ceil(8), precision as i32, scale as i32);
+            let details = Struct::new().with(1, scale).with(2, precision);
+            let element = element.with(2, bytes as i32).with(7, scale);
+            let element = annotate(element.with(8, precision), 5, 5, details);
+            (Kind::Decimal(bytes as usize), element)
+        }
+        _ => (Kind::Text, annotate(element, 0, 1, Struct::new())),
+    }
+}

@@ -1,0 +1,121 @@
+//! A column chunk's bounds, in the order that its type defines.
+
+use super::schema::Kind;
+use super::thrift::{Struct, Value};
+use super::word::Word;
+
+/// Longer bounds are cut, to keep footers small.
+const MAX_BOUND_BYTES: usize = 64;
+
+/// The `Statistics` of `words`, less the count of nulls.
+pub(super) fn of_words<W: Word>(kind: Kind, words: impl Iterator<Item = W> + Clone) -> Struct {
+    let bounds = match kind {
+        Kind::Float | Kind::Double => float_bounds(kind, words.map(Into::into)),
+        _ => bounds(words).map(|bounds| bounds.map(Into::into)),
+    };
+    let Some(bounds) = bounds else {
+        return Struct::new();
+    };
+    let [min, max] = bounds.map(|bound: i128| match kind {
+        Kind::Decimal(bytes) => bound.to_be_bytes()[16 - bytes..].to_vec(),
+        _ => bound.to_le_bytes()[..size_of::<W>()].to_vec(),
+    });
+    let mut statistics = with_bounds(Some((max, true)), (min, true));
+    if matches!(kind, Kind::Float | Kind::Double) {
+        statistics.set(9, 0_u64);
+    }
+    statistics
+}
+
+fn bounds<T: Ord + Copy>(mut values: impl Iterator<Item = T>) -> Option<[T; 2]> {
+    let first = values.next()?;
+    Some(values.fold([first; 2], |[min, max], v| [min.min(v), max.max(v)]))
+}
+
+/// There are none if a value is NaN, which readers would prune wrongly by. A bound of zero covers
+/// both zeros.
+fn float_bounds(kind: Kind, bits: impl Iterator<Item = i128>) -> Option<[i128; 2]> {
+    let (magnitude, infinity) = match kind {
+        Kind::Float => (i32::MAX.into(), f32::INFINITY.to_bits().into()),
+        _ => (i64::MAX, f64::INFINITY.to_bits() as i64),
+    };
+    // With a negative float's magnitude inverted, the bits sort as the numbers do, and -0.0 is -1.
+    let flip = |bits: i64| bits ^ (bits >> 63 & magnitude);
+    let [min, max] = bounds(bits.map(|bits| flip(bits as i64)))?;
+    let bounds = [
+        if min == 0 { -1 } else { min },
+        if max == -1 { 0 } else { max },
+    ];
+    (min >= !infinity && max <= infinity).then(|| bounds.map(|bound| flip(bound).into()))
+}
+
+/// The `Statistics` of the values at `spans` of `bytes`, less the count of nulls.
+pub(super) fn of_texts(
+    kind: Kind,
+    bytes: &[u8],
+    mut spans: impl Iterator<Item = (usize, usize)>,
+) -> Struct {
+    let text = |(start, length): (usize, usize)| &bytes[start..start + length];
+    let Some(first) = spans.next() else {
+        return Struct::new();
+    };
+    let (mut min, mut max) = (text(first), text(first));
+    let (mut min_head, mut max_head) = (head(min, min.len()), head(max, max.len()));
+    for span in spans {
+        let head = head(&bytes[span.0..], span.1);
+        if head <= min_head && text(span) < min {
+            (min, min_head) = (text(span), head);
+        }
+        if head >= max_head && text(span) > max {
+            (max, max_head) = (text(span), head);
+        }
+    }
+    let lower = (cut(kind, min).to_vec(), min.len() <= MAX_BOUND_BYTES);
+    let upper = match max.len() <= MAX_BOUND_BYTES {
+        true => Some((max.to_vec(), true)),
+        false => above(kind, cut(kind, max)).map(|bound| (bound, false)),
+    };
+    with_bounds(upper, lower)
+}
+
+/// Up to eight of the first `length` of `bytes`, as a number that sorts as they do.
+#[inline]
+fn head(bytes: &[u8], length: usize) -> u64 {
+    let block = bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut block = [0; 8];
+        block[..bytes.len()].copy_from_slice(bytes);
+        block
+    });
+    u64::from_be_bytes(block) & !u64::MAX.unbounded_shr(8 * length.min(8) as u32)
+}
+
+fn cut(kind: Kind, value: &[u8]) -> &[u8] {
+    let start = &value[..value.len().min(MAX_BOUND_BYTES)];
+    match std::str::from_utf8(start) {
+        Err(error) if kind == Kind::Text => &start[..error.valid_up_to()],
+        _ => start,
+    }
+}
+
+/// A short value above all that start with `prefix`, if there is one.
+fn above(kind: Kind, prefix: &[u8]) -> Option<Vec<u8>> {
+    if kind == Kind::Text {
+        let text = std::str::from_utf8(prefix).ok()?;
+        return text.char_indices().rev().find_map(|(at, last)| {
+            let next = char::from_u32(u32::from(last) + 1)?;
+            Some(format!("{}{next}", &text[..at]).into_bytes())
+        });
+    }
+    let at = prefix.iter().rposition(|byte| *byte < u8::MAX)?;
+    Some([&prefix[..at], &[prefix[at] + 1]].concat())
+}
+
+/// Each bound comes with whether it is exact. Readers expect both or neither.
+fn with_bounds(max: Option<(Vec<u8>, bool)>, min: (Vec<u8>, bool)) -> Struct {
+    let Some(max) = max else {
+        return Struct::new();
+    };
+    let bounds = Struct::new().with(5, Value::Bytes(max.0));
+    let bounds = bounds.with(6, Value::Bytes(min.0));
+    bounds.with(7, max.1).with(8, min.1)
+}

@@ -1,0 +1,289 @@
+//! Thrift's compact protocol, as a tree that keeps the fields that it does not know.
+//!
+//! Field ids and enum values throughout this module are those of Apache Parquet's `parquet.thrift`.
+
+/// Deeper than anything in Parquet's metadata.
+const MAX_DEPTH: usize = 32;
+
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
+const I32: u8 = 5;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+const BYTES: u8 = 8;
+const LIST: u8 = 9;
+const STRUCT: u8 = 12;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    Bool(bool),
+    Byte(u8),
+    I16(i16),
+    I32(i32),
+    I64(i64),
+    Double([u8; 8]),
+    Bytes(Vec<u8>),
+    List(Vec<Value>),
+    Struct(Struct),
+}
+
+/// Fields in order of their ids.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Struct(Vec<(i16, Value)>);
+
+impl Struct {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn with(mut self, id: i16, value: impl Into<Value>) -> Self {
+        self.set(id, value);
+        self
+    }
+
+    pub fn set(&mut self, id: i16, value: impl Into<Value>) {
+        let at = self.0.partition_point(|field| field.0 < id);
+        match self.0.get_mut(at) {
+            Some(field) if field.0 == id => field.1 = value.into(),
+            _ => self.0.insert(at, (id, value.into())),
+        }
+    }
+
+    pub fn remove(&mut self, id: i16) -> Option<Value> {
+        let at = self.0.iter().position(|field| field.0 == id)?;
+        Some(self.0.remove(at).1)
+    }
+
+    pub fn get(&self, id: i16) -> Option<&Value> {
+        Some(&self.0.iter().find(|field| field.0 == id)?.1)
+    }
+
+    fn get_mut(&mut self, id: i16) -> Option<&mut Value> {
+        Some(&mut self.0.iter_mut().find(|field| field.0 == id)?.1)
+    }
+
+    /// An integer field of any width, unless it is negative.
+    pub fn number(&self, id: i16) -> Option<u64> {
+        match self.get(id)? {
+            Value::I16(number) => (*number).try_into().ok(),
+            Value::I32(number) => (*number).try_into().ok(),
+            Value::I64(number) => (*number).try_into().ok(),
+            _ => None,
+        }
+    }
+
+    pub fn child(&mut self, id: i16) -> Option<&mut Struct> {
+        self.get_mut(id)?.as_struct()
+    }
+
+    /// The structs in a list field.
+    pub fn children(&mut self, id: i16) -> impl Iterator<Item = &mut Struct> {
+        let items = match self.get_mut(id) {
+            Some(Value::List(items)) => items.as_mut_slice(),
+            _ => &mut [],
+        };
+        items.iter_mut().filter_map(Value::as_struct)
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.write_fields(i16::MIN..=i16::MAX, &mut 0, out);
+        out.push(0);
+    }
+
+    /// Writes the struct with a list field `id` of `count` structs that are already written.
+    pub fn write_with_list(&self, id: i16, count: usize, items: &[u8], out: &mut Vec<u8>) {
+        let mut last = 0;
+        self.write_fields(i16::MIN..=id - 1, &mut last, out);
+        write_field_header(id, LIST, &mut last, out);
+        write_list_header(count, STRUCT, out);
+        out.extend_from_slice(items);
+        self.write_fields(id + 1..=i16::MAX, &mut last, out);
+        out.push(0);
+    }
+
+    fn write_fields(&self, ids: std::ops::RangeInclusive<i16>, last: &mut i16, out: &mut Vec<u8>) {
+        for (id, value) in self.0.iter().filter(|field| ids.contains(&field.0)) {
+            write_field_header(*id, value.kind(), last, out);
+            if !matches!(value, Value::Bool(_)) {
+                value.write(out);
+            }
+        }
+    }
+
+    /// Reads a struct from the front of `input`, or gives `None` if it is damaged.
+    pub fn read(input: &mut &[u8]) -> Option<Self> {
+        Self::read_nested(input, 0)
+    }
+
+    fn read_nested(input: &mut &[u8], depth: usize) -> Option<Self> {
+        let (mut fields, mut id) = (Self::new(), 0_i16);
+        loop {
+            let header = *input.split_off_first()?;
+            id = match header >> 4 {
+                0 if header == 0 => return Some(fields),
+                0 => read_signed(input)?.try_into().ok()?,
+                delta => id.checked_add(delta.into())?,
+            };
+            match header & 15 {
+                kind @ (TRUE | FALSE) => fields.set(id, kind == TRUE),
+                kind => fields.set(id, Value::read(kind, input, depth + 1)?),
+            }
+        }
+    }
+}
+
+impl Value {
+    fn as_struct(&mut self) -> Option<&mut Struct> {
+        match self {
+            Self::Struct(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    fn kind(&self) -> u8 {
+        match self {
+            Self::Bool(true) => TRUE,
+            Self::Bool(false) => FALSE,
+            Self::Byte(_) => BYTE,
+            Self::I16(_) => I16,
+            Self::I32(_) => I32,
+            Self::I64(_) => I64,
+            Self::Double(_) => DOUBLE,
+            Self::Bytes(_) => BYTES,
+            Self::List(_) => LIST,
+            Self::Struct(_) => STRUCT,
+        }
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Bool(_) => out.push(self.kind()),
+            Self::Byte(byte) => out.push(*byte),
+            Self::I16(number) => write_signed((*number).into(), out),
+            Self::I32(number) => write_signed((*number).into(), out),
+            Self::I64(number) => write_signed(*number, out),
+            Self::Double(bytes) => out.extend_from_slice(bytes),
+            Self::Bytes(bytes) => {
+                write_varint(bytes.len() as u64, out);
+                out.extend_from_slice(bytes);
+            }
+            Self::List(items) => {
+                write_list_header(items.len(), items.first().map_or(STRUCT, Self::kind), out);
+                items.iter().for_each(|item| item.write(out));
+            }
+            Self::Struct(fields) => fields.write(out),
+        }
+    }
+
+    fn read(kind: u8, input: &mut &[u8], depth: usize) -> Option<Self> {
+        Some(match kind {
+            _ if depth > MAX_DEPTH => return None,
+            TRUE | FALSE => Self::Bool(*input.split_off_first()? == TRUE),
+            BYTE => Self::Byte(*input.split_off_first()?),
+            I16 => Self::I16(read_signed(input)?.try_into().ok()?),
+            I32 => Self::I32(read_signed(input)?.try_into().ok()?),
+            I64 => Self::I64(read_signed(input)?),
+            DOUBLE => Self::Double(input.split_off(..8)?.try_into().ok()?),
+            BYTES => {
+                let length: usize = read_varint(input)?.try_into().ok()?;
+                Self::Bytes(input.split_off(..length)?.to_vec())
+            }
+            LIST => {
+                let header = *input.split_off_first()?;
+                let count = match header >> 4 {
+                    15 => read_varint(input)?,
+                    count => count.into(),
+                };
+                let items = (0..count).map(|_| Self::read(header & 15, input, depth + 1));
+                Self::List(items.collect::<Option<_>>()?)
+            }
+            STRUCT => Self::Struct(Struct::read_nested(input, depth)?),
+            _ => return None,
+        })
+    }
+}
+
+impl From<bool> for Value {
+    fn from(value: bool) -> Self {
+        Self::Bool(value)
+    }
+}
+
+impl From<i32> for Value {
+    fn from(value: i32) -> Self {
+        Self::I32(value)
+    }
+}
+
+/// Sizes, counts and offsets, which Parquet holds as `i64`.
+impl From<u64> for Value {
+    fn from(value: u64) -> Self {
+        Self::I64(value as i64)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+}
+
+impl From<Struct> for Value {
+    fn from(fields: Struct) -> Self {
+        Self::Struct(fields)
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+fn write_field_header(id: i16, kind: u8, last: &mut i16, out: &mut Vec<u8>) {
+    match i32::from(id) - i32::from(*last) {
+        delta @ 1..=15 => out.push((delta as u8) << 4 | kind),
+        _ => {
+            out.push(kind);
+            write_signed(id.into(), out);
+        }
+    }
+    *last = id;
+}
+
+fn write_list_header(count: usize, kind: u8, out: &mut Vec<u8>) {
+    out.push((count.min(15) as u8) << 4 | kind);
+    if count >= 15 {
+        write_varint(count as u64, out);
+    }
+}
+
+pub(super) fn write_varint(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn write_signed(number: i64, out: &mut Vec<u8>) {
+    write_varint(((number << 1) ^ (number >> 63)) as u64, out);
+}
+
+fn read_varint(input: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *input.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+fn read_signed(input: &mut &[u8]) -> Option<i64> {
+    read_varint(input).map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
+}

@@ -1,0 +1,261 @@
+//! Segments: one partition's share of some rows, packed small to wait in memory or on disk.
+//!
+//! A segment is its count of rows, then for each leaf the planes of its definitions, repetitions
+//! and values; text has a plane of lengths, then its bytes. A plane is a width, a count, the high
+//! bytes that its words share, and the low bytes of each. The format never outlives the process.
+
+use super::format::{Leaf, Rows, Texts, Values, Word, append_short};
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(super) struct Segment {
+    pub bytes: Box<[u8]>,
+    pub rows: usize,
+    /// About how much the rows take up when unpacked.
+    pub weight: usize,
+}
+
+/// One thread's buffers for cutting rows into segments.
+#[derive(Default)]
+pub(super) struct Cutter {
+    /// Each leaf's planes for every segment, leaf after leaf, so that one leaf at a time is in cache.
+    packed: Vec<u8>,
+    /// Where each of those starts, and where the last ends.
+    bounds: Vec<usize>,
+    rows: Grouping,
+    levels: Grouping,
+    values: Grouping,
+    starts: Vec<usize>,
+}
+
+/// Items that are each in one of some groups.
+#[derive(Default)]
+struct Grouping {
+    group_of: Vec<u32>,
+    /// The items, group after group.
+    items: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+impl Grouping {
+    /// Sorts the items into `groups` groups, keeping their order within each.
+    fn sort(&mut self, groups: usize, group_of: impl Iterator<Item = u32>) {
+        self.group_of.clear();
+        self.group_of.extend(group_of);
+        self.ends.clear();
+        self.ends.resize(groups, 0);
+        for group in &self.group_of {
+            self.ends[*group as usize] += 1;
+        }
+        let mut start = 0;
+        for end in &mut self.ends {
+            start += std::mem::replace(end, start);
+        }
+        self.items.resize(start, 0);
+        for (item, group) in self.group_of.iter().enumerate() {
+            let end = &mut self.ends[*group as usize];
+            self.items[*end] = item as u32;
+            *end += 1;
+        }
+    }
+
+    fn items(&self, group: usize) -> &[u32] {
+        let start = group.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.items[start..self.ends[group]]
+    }
+}
+
+impl Cutter {
+    /// Packs all of `rows`, of which there is at least one, and clears them.
+    pub fn whole(&mut self, rows: &mut Rows) -> Segment {
+        self.cut(rows, &vec![0; rows.count]).swap_remove(0).1
+    }
+
+    /// Packs a segment for each of the `partitions` that the `rows` are in, and clears the rows.
+    pub fn cut(&mut self, rows: &mut Rows, partitions: &[u32]) -> Vec<(u32, Segment)> {
+        let known = partitions.iter().max().map_or(0, |last| *last as usize + 1);
+        let (mut groups, mut present) = (vec![0; known], Vec::new());
+        partitions
+            .iter()
+            .for_each(|partition| groups[*partition as usize] = 1);
+        for (partition, group) in groups.iter_mut().enumerate().filter(|group| *group.1 > 0) {
+            *group = present.len() as u32;
+            present.push(partition as u32);
+        }
+        let group_of = partitions
+            .iter()
+            .map(|partition| groups[*partition as usize]);
+        self.rows.sort(present.len(), group_of);
+        self.packed.clear();
+        self.bounds = vec![0];
+        rows.leaves.iter().for_each(|leaf| self.pack(leaf));
+        let row_bytes = rows.bytes().div_ceil(rows.count.max(1));
+        rows.clear();
+        let segments = (0..present.len()).map(|group| self.assemble(group, row_bytes));
+        present.iter().copied().zip(segments).collect()
+    }
+
+    fn pack(&mut self, leaf: &Leaf) {
+        let groups = self.rows.ends.len();
+        let mut levels = &self.rows;
+        if !leaf.repetitions.is_empty() {
+            let rows = leaf.repetitions.iter().scan(0, |rows, level| {
+                *rows += usize::from(*level == 0);
+                Some(self.rows.group_of[*rows - 1])
+            });
+            self.levels.sort(groups, rows);
+            levels = &self.levels;
+        }
+        let mut values = levels;
+        if !leaf.definitions.is_empty() {
+            let all = levels.group_of.iter().zip(&leaf.definitions);
+            let defined = all.filter(|(_, level)| **level == leaf.max_definition);
+            self.values.sort(groups, defined.map(|(group, _)| *group));
+            values = &self.values;
+        }
+        let (definitions, repetitions) = (plane(&leaf.definitions), plane(&leaf.repetitions));
+        let pack_values: Packer<'_> = match &leaf.values {
+            Values::Bits(words) => plane(words),
+            Values::Narrow(words) => plane(words),
+            Values::Wide(words) => plane(words),
+            Values::Widest(words) => plane(words),
+            Values::Texts(texts) => text_planes(texts, &mut self.starts),
+        };
+        for group in 0..groups {
+            definitions(levels.items(group), &mut self.packed);
+            repetitions(levels.items(group), &mut self.packed);
+            pack_values(values.items(group), &mut self.packed);
+            self.bounds.push(self.packed.len());
+        }
+    }
+
+    fn assemble(&self, group: usize, row_bytes: usize) -> Segment {
+        let rows = self.rows.items(group).len();
+        let leaves = self.bounds[group..]
+            .windows(2)
+            .step_by(self.rows.ends.len());
+        let length: usize = leaves.clone().map(|bounds| bounds[1] - bounds[0]).sum();
+        let mut bytes = Vec::with_capacity(4 + length);
+        bytes.extend((rows as u32).to_le_bytes());
+        leaves.for_each(|bounds| bytes.extend_from_slice(&self.packed[bounds[0]..bounds[1]]));
+        Segment {
+            rows,
+            weight: length.max(rows * row_bytes),
+            bytes: bytes.into(),
+        }
+    }
+}
+
+/// Appends the chosen items of a leaf.
+type Packer<'a> = Box<dyn Fn(&[u32], &mut Vec<u8>) + 'a>;
+
+fn plane<W: Word>(words: &[W]) -> Packer<'_> {
+    fn of_width<W: Word, const N: usize>(words: &[W]) -> Packer<'_> {
+        let bytes = |word: W| word.into().to_le_bytes();
+        Box::new(move |items, out| {
+            out.push(N as u8);
+            out.extend((items.len() as u32).to_le_bytes());
+            out.extend_from_slice(&bytes(words[0])[N.min(size_of::<W>())..size_of::<W>()]);
+            out.extend(items.iter().flat_map(|item| {
+                let bytes = bytes(words[*item as usize]);
+                std::array::from_fn::<u8, N, _>(|index| bytes[index])
+            }));
+        })
+    }
+    let Some(first) = words.first() else {
+        return Box::new(|_, out| out.push(0));
+    };
+    let differing = words
+        .iter()
+        .fold(W::default(), |bits, word| bits | *word ^ *first);
+    let width = 16 - differing.into().leading_zeros() as usize / 8;
+    match width.min(size_of::<W>()) {
+        ..=1 => of_width::<W, 1>(words),
+        2 => of_width::<W, 2>(words),
+        3 => of_width::<W, 3>(words),
+        4 => of_width::<W, 4>(words),
+        5..=8 => of_width::<W, 8>(words),
+        _ => of_width::<W, 16>(words),
+    }
+}
+
+fn text_planes<'a>(texts: &'a Texts, starts: &'a mut Vec<usize>) -> Packer<'a> {
+    starts.clear();
+    starts.extend(texts.spans().map(|span| span.0));
+    starts.push(texts.bytes.len());
+    let (starts, lengths) = (&*starts, plane(&texts.lengths));
+    Box::new(move |items, out| {
+        lengths(items, out);
+        for item in items.iter().map(|item| *item as usize) {
+            let (start, end) = (starts[item], starts[item + 1]);
+            append_short(&texts.bytes[start..], end - start, out);
+        }
+    })
+}
+
+/// Adds the rows of the segments in `bytes`, which lie end to end.
+pub(super) fn unpack(mut bytes: &[u8], rows: &mut Rows) -> Result<()> {
+    let mut definitions = Vec::new();
+    while !bytes.is_empty() {
+        rows.count += count(&mut bytes).ok_or_else(damaged)?;
+        for leaf in &mut rows.leaves {
+            unpack_leaf(&mut bytes, leaf, &mut definitions).ok_or_else(damaged)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn damaged() -> Error {
+    Error::unavailable("a temporary file came back changed; check the disk and try again")
+}
+
+fn unpack_leaf(input: &mut &[u8], leaf: &mut Leaf, definitions: &mut Vec<u8>) -> Option<()> {
+    let before = leaf.levels();
+    definitions.clear();
+    unpack_plane(input, definitions)?;
+    unpack_plane(input, &mut leaf.repetitions)?;
+    let added = match &mut leaf.values {
+        Values::Bits(words) => unpack_plane(input, words)?,
+        Values::Narrow(words) => unpack_plane(input, words)?,
+        Values::Wide(words) => unpack_plane(input, words)?,
+        Values::Widest(words) => unpack_plane(input, words)?,
+        Values::Texts(Texts { lengths, bytes }) => {
+            let added = unpack_plane(input, lengths)?;
+            let lengths = lengths[lengths.len() - added..].iter();
+            let total: usize = lengths.map(|length| *length as usize).sum();
+            bytes.extend_from_slice(input.split_off(..total)?);
+            added
+        }
+    };
+    leaf.define(before, definitions, added);
+    Some(())
+}
+
+/// Appends a plane's words, and counts them.
+fn unpack_plane<W: Word>(input: &mut &[u8], out: &mut Vec<W>) -> Option<usize> {
+    fn of_width<W: Word, const N: usize>(input: &mut &[u8], out: &mut Vec<W>) -> Option<usize> {
+        let word = |at: usize, part: &[u8]| {
+            let mut bytes = [0; 16];
+            bytes[at..at + part.len()].copy_from_slice(part);
+            W::truncate(i128::from_le_bytes(bytes))
+        };
+        let count = count(input)?;
+        let high = word(N, input.split_off(..size_of::<W>().checked_sub(N)?)?);
+        let lows = input.split_off(..count * N)?.as_chunks::<N>().0;
+        out.extend(lows.iter().map(|low| high | word(0, low)));
+        Some(count)
+    }
+    match input.split_off_first()? {
+        0 => Some(0),
+        1 => of_width::<W, 1>(input, out),
+        2 => of_width::<W, 2>(input, out),
+        3 => of_width::<W, 3>(input, out),
+        4 => of_width::<W, 4>(input, out),
+        8 => of_width::<W, 8>(input, out),
+        _ => of_width::<W, 16>(input, out),
+    }
+}
+
+fn count(input: &mut &[u8]) -> Option<usize> {
+    Some(u32::from_le_bytes(*input.split_off(..4)?.first_chunk()?) as usize)
+}
