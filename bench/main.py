@@ -1,0 +1,87 @@
+"""Measures lakeload beside Polars, DuckDB and pyarrow. docs/performance.md has the method."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import sys
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+import report
+from measure import Results, Sample, execute
+from peers import PEERS
+from workloads import ROOT, WORKLOADS, Bench
+
+PAGE = ROOT / "docs/performance.md"
+START, END = "<!-- results -->", "<!-- end of results -->"
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run.sh", description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)")
+    add("--repeats", type=int, default=3, help="rounds (default: 3)")
+    add("--data", type=Path, default=ROOT / "target/bench", help="for inputs, outputs and results")
+    add("--publish", action="store_true", help="put each workload's last results in the docs")
+    args = parser.parse_args()
+    if unknown := [name for name in args.workloads if name not in WORKLOADS]:
+        parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if args.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    if "LAKELOAD_BIN" not in os.environ:
+        parser.error("run bench/run.sh, or set LAKELOAD_BIN")
+    return args
+
+
+def machine(binary: Path) -> str:
+    cpus = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpus.read_text() if cpus.exists() else "")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    tools = [execute([binary, "--version"])[1].strip()]
+    tools += [f"{peer} {version(peer.lower())}" for peer in PEERS]
+    return (
+        f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}, "
+        f"{memory:.0f} GiB, {platform.system()}. {', '.join(tools)}."
+    )
+
+
+def remember(file: Path, name: str, results: Results) -> dict[str, Results]:
+    """Stores one workload's results, and gives the last of every workload."""
+    stored = json.loads(file.read_text()) if file.exists() else {}
+    stored[name] = {contender: asdict(sample) for contender, sample in results.items()}
+    file.write_text(json.dumps(stored, indent=1))
+    return {
+        workload: {contender: Sample(**sample) for contender, sample in samples.items()}
+        for workload, samples in stored.items()
+    }
+
+
+def publish(everything: dict[str, Results], binary: Path) -> None:
+    PAGE.with_suffix(".svg").write_text(report.chart(everything))
+    picture = "![Time and peak memory of lakeload and its peers](performance.svg)"
+    blocks = [START, machine(binary), picture, *report.tables(everything), END]
+    page = PAGE.read_text()
+    before, after = page[: page.index(START)], page[page.index(END) + len(END) :]
+    PAGE.write_text(before + "\n\n".join(blocks) + after)
+
+
+def main() -> None:
+    args = arguments()
+    bench = Bench(Path(os.environ["LAKELOAD_BIN"]).resolve(), args.data.resolve(), args.repeats)
+    measured = {}
+    for name in args.workloads or WORKLOADS:
+        print(name, file=sys.stderr)
+        measured[name] = WORKLOADS[name](bench)
+        everything = remember(bench.folder / "results.json", name, measured[name])
+        if args.publish:
+            publish(everything, bench.binary)
+    shutil.rmtree(bench.scratch, ignore_errors=True)
+    print(machine(bench.binary), *report.tables(measured), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

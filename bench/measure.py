@@ -1,0 +1,90 @@
+"""Runs commands in turn and keeps the medians.
+
+This process imports no data library: a child's peak memory counts from its parent's.
+"""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+# A contender whose first run takes this many times the fastest peer's is not run again.
+FAR_SLOWER = 1.5
+
+
+@dataclass
+class Sample:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
+    output_bytes: float = 0
+    files: float = 0
+    runs: float = 1
+
+
+Contender = Callable[[], Sample]
+Results = dict[str, Sample]
+
+
+def execute(
+    command: Sequence[object], env: Mapping[str, str] | None = None, open_files: int | None = None
+) -> tuple[Sample, str]:
+    """Runs a command to its end, and gives its cost and its output. Exits if it fails."""
+
+    def limit() -> None:
+        most = open_files or resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    words = [str(word) for word in command]
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        child = subprocess.Popen(words, stdout=output, stderr=errors, env=env, preexec_fn=limit)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if child.returncode:
+            sys.exit(f"{' '.join(words)} exited with {child.returncode}:\n{errors.read()}")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Sample(seconds, usage.ru_utime + usage.ru_stime, peak), output.read()
+
+
+def script(name: str, *args: object, env: Mapping[str, str] | None = None) -> tuple[Sample, str]:
+    """Runs one of this folder's scripts."""
+    return execute([sys.executable, Path(__file__).with_name(name), *args], env)
+
+
+def warm(path: Path) -> None:
+    """Reads a file into the page cache, so that no contender pays for the disk."""
+    block = bytearray(1 << 20)
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(block):
+            pass
+
+
+def in_turn(contenders: dict[str, Contender], repeats: int, peers: Sequence[str] = ()) -> Results:
+    """Runs each contender once a round, and gives the medians."""
+    samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, contender in contenders.items():
+            if name in peers and samples[name]:
+                fastest = min(samples[peer][0].seconds for peer in peers)
+                if samples[name][0].seconds > FAR_SLOWER * fastest:
+                    continue
+            sample = contender()
+            samples[name].append(sample)
+            print(f"  {name}: {sample.seconds:.3f} s", file=sys.stderr)
+    return {name: median(runs) for name, runs in samples.items()}
+
+
+def median(runs: list[Sample]) -> Sample:
+    names = [field.name for field in fields(Sample)]
+    middle = {name: statistics.median(getattr(run, name) for run in runs) for name in names}
+    return Sample(**middle | {"runs": len(runs)})

@@ -1,0 +1,150 @@
+"""The results as Markdown tables and an SVG chart."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from measure import Results, Sample
+from workloads import COMMITS, LOADS, ON_MINIO, SCALED
+
+MIB = 1 << 20
+# The default --memory-limit, plus 10%.
+MOST_MEMORY = 512 * MIB * 1.1
+MOST_SIZE = 1.1
+
+Row = Sequence[str]
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.1f} ms" if value < 0.1 else f"{value:.2f} s"
+
+
+def mib(value: float) -> str:
+    return f"{value / MIB:,.0f} MiB"
+
+
+def judged(text: str, met: bool) -> str:
+    return text if met else f"**{text}, missed**"
+
+
+def memory(sample: Sample) -> str:
+    return judged(mib(sample.peak_bytes), sample.peak_bytes <= MOST_MEMORY)
+
+
+def table(header: Row, rows: Sequence[Row]) -> list[str]:
+    if not rows:
+        return []
+    return ["\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])]
+
+
+def headline(name: str, results: Results) -> Row:
+    load, ours = LOADS[name], results["lakeload"]
+    peers = {peer: sample for peer, sample in results.items() if peer != "lakeload"}
+    peer, fastest = min(peers.items(), key=lambda item: item[1].seconds)
+    speed = fastest.seconds / ours.seconds
+    size = ours.output_bytes / min(sample.output_bytes for sample in peers.values())
+    return [
+        load.title,
+        seconds(ours.seconds),
+        f"{peer}, {seconds(fastest.seconds)}",
+        judged(f"{speed:.2f}×", speed >= load.target),
+        f"{load.target}×",
+        f"{memory(ours)} ({ours.peak_bytes / fastest.peak_bytes:.2f}×)",
+        judged(f"{size:.2f}×", size <= MOST_SIZE),
+    ]
+
+
+def details(name: str, results: Results) -> Iterator[Row]:
+    for tool, sample in results.items():
+        yield [
+            LOADS[name].title if tool == "lakeload" else "",
+            tool,
+            seconds(sample.seconds),
+            seconds(sample.cpu_seconds),
+            mib(sample.peak_bytes),
+            mib(sample.output_bytes),
+            f"{sample.files:,.0f}",
+            f"{sample.runs:.0f}",
+        ]
+
+
+def costs(everything: dict[str, Results]) -> Iterator[Row]:
+    """The loads that are compared with another load of lakeload's."""
+
+    def row(title: str, sample: Sample, base: str, most: float, *parts: Sample) -> Row:
+        ratio = sample.seconds / sum(part.seconds for part in parts)
+        return [
+            title,
+            seconds(sample.seconds),
+            f"{base}: {' + '.join(seconds(part.seconds) for part in parts)}",
+            judged(f"{ratio:.2f}×", ratio <= most),
+            f"{most}×",
+            memory(sample),
+        ]
+
+    if results := everything.get("scale"):
+        for name in SCALED:
+            large, small = results[f"{name} at 10"], results[f"{name} at 1"]
+            yield row(f"{LOADS[name].title}, scale 10", large, "Scale 1", 11, small)
+    if results := everything.get("both"):
+        both, alone = results["full_load_append"], results["full_load"]
+        yield row("`full_load_append` by load time", both, "`full_load`", 1.15, alone)
+    if results := everything.get("minio"):
+        for name in ON_MINIO:
+            parts = results[f"{name} on disk"], results[f"{name} uploaded"]
+            title, remote = f"{LOADS[name].title}, on MinIO", results[f"{name} on MinIO"]
+            yield row(title, remote, "On disk, and a plain upload", 1.5, *parts)
+    if results := everything.get("history"):
+        title = f"1,000 rows after {COMMITS:,} commits"
+        yield row(title, results["long"], "To a new dataset", 1.5, results["new"])
+
+
+def tables(everything: dict[str, Results]) -> list[str]:
+    loads = [(name, everything[name]) for name in LOADS if name in everything]
+    summary = ["Load", "lakeload", "Fastest peer", "Faster by", "Target"]
+    summary += ["Peak memory (against that peer)", "Size against the smallest peer"]
+    runs = ["Load", "Tool", "Time", "CPU time", "Peak memory", "Output", "Files", "Runs"]
+    others = ["Load", "Time", "Compared with", "Ratio", "At most", "Peak memory"]
+    return [
+        *table(summary, [headline(*load) for load in loads]),
+        *table(others, list(costs(everything))),
+        *table(runs, [row for load in loads for row in details(*load)]),
+    ]
+
+
+def chart(everything: dict[str, Results]) -> str:
+    """Bars of time and of peak memory. Each load has its own scales."""
+    shapes, y = [], 24
+
+    def text(x: float, words: str, style: str = "") -> None:
+        shapes.append(f'<text x="{x:.0f}" y="{y}"{style}>{words}</text>')
+
+    def bar(x: int, share: float, label: str, colour: str) -> None:
+        width = math.ceil(230 * share)
+        shapes.append(f'<rect x="{x}" y="{y - 11}" width="{width}" height="13" fill="{colour}"/>')
+        text(x + width + 6, label)
+
+    text(100, "Time (shorter is better)", ' fill="#57606a"')
+    text(420, "Peak memory", ' fill="#57606a"')
+    for name, load in LOADS.items():
+        if results := everything.get(name):
+            y += 28
+            text(12, load.title, ' font-weight="bold"')
+            longest = max(sample.seconds for sample in results.values())
+            largest = max(sample.peak_bytes for sample in results.values())
+            for tool, sample in results.items():
+                y += 18
+                colour = "#0969da" if tool == "lakeload" else "#afb8c1"
+                text(24, tool)
+                bar(100, sample.seconds / longest, seconds(sample.seconds), colour)
+                bar(420, sample.peak_bytes / largest, mib(sample.peak_bytes), colour)
+    size = f'width="740" height="{y + 16}"'
+    font = 'font-family="sans-serif" font-size="13" fill="#1f2328"'
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>',
+            "<title>Time and peak memory of lakeload and its peers</title>",
+            f'<rect {size} fill="white"/>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )

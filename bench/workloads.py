@@ -1,0 +1,244 @@
+"""What is measured. Each workload gives the medians of its contenders, by name."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import data
+from measure import Contender, Results, Sample, execute, in_turn, script, warm
+from peers import PEERS
+
+ROOT = Path(__file__).resolve().parents[1]
+COMMITS = 10_000
+OPEN_FILES = 256
+MONTH, DAY = ("year", "month"), ("year", "month", "day")
+
+
+@dataclass(frozen=True)
+class Load:
+    title: str
+    source: str
+    # How many times faster than the fastest peer lakeload should be.
+    target: float
+    # The partition field and its parts.
+    by: tuple[str, ...] = ()
+    partitions: int = 1
+
+    @property
+    def options(self) -> list[str]:
+        if not self.by:
+            return []
+        spec = ["--partition-by", self.by[0], "--partition-format", "/".join(self.by[1:])]
+        return ["--strategy", "append", *spec]
+
+    @property
+    def output(self) -> str:
+        return "all.parquet" if self.by else "latest.parquet"
+
+
+LOADS = {
+    "file": Load("CSV → one file", "lineitem.csv", 1.5),
+    "months": Load("CSV → 84 months", "lineitem.csv", 2, ("l_shipdate", *MONTH), 84),
+    "days": Load("CSV → 2,526 days", "lineitem.csv", 1.5, ("l_shipdate", *DAY), 2526),
+    "json": Load("JSON Lines → 30 days", "events.jsonl", 1.5, ("ts", *DAY), 30),
+    "parquet": Load("Parquet → 84 months", "lineitem.parquet", 1.2, ("l_shipdate", *MONTH), 84),
+}
+SCALED = ["file", "months", "days"]
+ON_MINIO = ["file", "months"]
+
+
+@dataclass
+class Bench:
+    binary: Path
+    folder: Path
+    repeats: int
+    # lakeload's medians at scale 1, once this run has them.
+    baselines: Results = field(default_factory=dict)
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "scratch"
+
+    def provide(self, name: str) -> Path:
+        path = data.provide(self.folder, name)
+        warm(path)
+        return path
+
+    def fresh(self) -> Path:
+        """A path for a run's output, once nothing of the run before is left to write."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        os.sync()
+        return self.scratch / "output"
+
+    def load(
+        self, source: Path, lake: object, *options: object, env: dict[str, str] | None = None
+    ) -> tuple[Sample, str]:
+        command = [self.binary, "load", source, "--lake", lake, "--into", "t", *options]
+        return execute(command, {"HOME": str(self.scratch)} | (env or {}), OPEN_FILES)
+
+    def ours(self, load: Load, source: Path) -> Sample:
+        lake = self.fresh()
+        sample, _ = self.load(source, lake, *load.options)
+        return checked(sample, source, lake / "default/t" / load.output, load)
+
+    def peer(self, name: str, load: Load, source: Path) -> Sample:
+        target = self.fresh()
+        sample, seconds = script("peers.py", name, source, target, *load.by)
+        sample.seconds = float(seconds)
+        script("check.py", source, target, "--by", *load.by)
+        return sized(sample, target)
+
+
+def sized(sample: Sample, output: Path) -> Sample:
+    files = list(output.rglob("*.parquet")) if output.is_dir() else [output]
+    sample.files, sample.output_bytes = len(files), sum(file.stat().st_size for file in files)
+    return sample
+
+
+def checked(sample: Sample, source: Path, output: Path, load: Load | None = None) -> Sample:
+    """Checks lakeload's output, which must also have statistics and one file a partition."""
+    script("check.py", source, output, "--statistics", "--by", *(load.by if load else ()))
+    partitions = load.partitions if load else 1
+    if sized(sample, output).files != partitions:
+        sys.exit(f"{output} has {sample.files} files for {partitions} partitions")
+    return sample
+
+
+def against_peers(name: str, bench: Bench) -> Results:
+    load = LOADS[name]
+    source = bench.provide(load.source)
+    contenders: dict[str, Contender] = {"lakeload": partial(bench.ours, load, source)}
+    contenders |= {peer: partial(bench.peer, peer, load, source) for peer in PEERS}
+    results = in_turn(contenders, bench.repeats, list(PEERS))
+    bench.baselines[name] = results["lakeload"]
+    return results
+
+
+def at_scale(bench: Bench) -> Results:
+    """Each CSV load once at scale 10."""
+    results = {}
+    for name in SCALED:
+        load = LOADS[name]
+        if name not in bench.baselines:
+            small = partial(bench.ours, load, bench.provide(load.source))
+            bench.baselines |= in_turn({name: small}, bench.repeats)
+        results[f"{name} at 1"] = bench.baselines[name]
+        large = partial(bench.ours, load, bench.provide("lineitem10.csv"))
+        results |= in_turn({f"{name} at 10": large}, 1)
+    return results
+
+
+def with_history_table(bench: Bench) -> Results:
+    source = bench.provide("lineitem.csv")
+
+    def both() -> Sample:
+        lake = bench.fresh()
+        sample, _ = bench.load(source, lake, "--strategy", "full_load_append")
+        checked(sample, source, lake / "default/t/latest.parquet")
+        return checked(sample, source, lake / "default/t/all.parquet")
+
+    alone = partial(bench.ours, LOADS["file"], source)
+    return in_turn({"full_load": alone, "full_load_append": both}, bench.repeats)
+
+
+@contextmanager
+def minio(state: Path) -> Iterator[dict[str, str]]:
+    """Runs a throwaway MinIO on loopback, and gives the environment that reaches it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    env = os.environ | {"STATE": str(state), "MINIO_PORT": str(port)}
+    services = ROOT / "scripts/services.sh"
+    try:
+        subprocess.run([services, "start", "minio"], env=env, check=True, stdout=sys.stderr)
+        yield {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ACCESS_KEY_ID": "test-key",
+            "AWS_SECRET_ACCESS_KEY": "test-secret",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+    finally:
+        subprocess.run([services, "stop", "minio"], env=env, check=True)
+        shutil.rmtree(state, ignore_errors=True)
+
+
+def on_minio(bench: Bench) -> Results:
+    source, numbers, results = bench.provide("lineitem.csv"), count(), {}
+
+    def upload(load: Load, env: dict[str, str]) -> Sample:
+        """Uploads what the load on disk has just left."""
+        output = bench.scratch / "output/default/t" / load.output
+        sample, seconds = script("transfer.py", output, f"s3://bench/{next(numbers)}", env=env)
+        sample.seconds = float(seconds)
+        return sample
+
+    def remote(load: Load, env: dict[str, str]) -> Sample:
+        copy, lake = bench.fresh(), f"s3://bench/{next(numbers)}"
+        sample, _ = bench.load(source, lake, *load.options, env=env)
+        bench.scratch.mkdir(exist_ok=True)
+        script("transfer.py", f"{lake}/default/t/{load.output}", copy, env=env)
+        return checked(sample, source, copy, load)
+
+    with minio(bench.folder / "minio") as env:
+        for name in ON_MINIO:
+            contenders: dict[str, Contender] = {
+                f"{name} on disk": partial(bench.ours, LOADS[name], source),
+                f"{name} uploaded": partial(upload, LOADS[name], env),
+                f"{name} on MinIO": partial(remote, LOADS[name], env),
+            }
+            results |= in_turn(contenders, bench.repeats)
+    return results
+
+
+def after_many_commits(bench: Bench) -> Results:
+    """Appends with load ids, an hour apart. The long dataset is kept for later runs."""
+    source = bench.provide("small.csv")
+
+    def append(lake: Path, commit: int) -> tuple[Sample, Path]:
+        time = datetime(2020, 1, 1) + timedelta(hours=commit)
+        options = ["--strategy", "append", "--at", f"{time.isoformat()}Z", "--load-id", commit]
+        sample, output = bench.load(source, lake, *options, "--json")
+        report = json.loads(output)
+        if (report["outcome"], report["commit"]) != ("committed", commit):
+            sys.exit(f"{lake}: expected commit {commit}, but got {report}; delete the folder")
+        return sample, Path(report["files"][0].removeprefix("file://"))
+
+    def contender(lake: Path, commits: int) -> Contender:
+        """Brings the dataset to at least so many commits."""
+        first = 1
+        if lake.exists():
+            read = [bench.binary, "read", "t", "--lake", lake, "--count"]
+            first += int(execute(read, {})[1]) // 1000
+        if commits - first > 100:
+            print(f"making {commits:,} commits in {lake}", file=sys.stderr)
+        for commit in range(first, commits + 1):
+            append(lake, commit)
+        numbers = count(max(first, commits + 1))
+
+        def timed() -> Sample:
+            sample, file = append(lake, next(numbers))
+            return checked(sample, source, file)
+
+        return timed
+
+    long = contender(bench.folder / "history", COMMITS)
+    return in_turn({"new": contender(bench.fresh(), 1), "long": long}, 5 * bench.repeats)
+
+
+WORKLOADS: dict[str, Callable[[Bench], Results]] = {
+    **{name: partial(against_peers, name) for name in LOADS},
+    "scale": at_scale,
+    "both": with_history_table,
+    "minio": on_minio,
+    "history": after_many_commits,
+}
