@@ -6,6 +6,7 @@ use lakeload::{Lake, LakeOptions};
 use crate::commands::{history, inspect, load, read, upkeep};
 use crate::failure::Result;
 use crate::reply::Reply;
+use crate::serve::Serve;
 
 const OVERVIEW: &str = "\
 Examples:
@@ -135,6 +136,12 @@ A later load needs only its input and --into: the dataset remembers its settings
         after_help = "Examples:\n  lakeload drop orders\n  lakeload drop orders --delete-data --yes"
     )]
     Drop(upkeep::Drop),
+    /// Serve definitions as HTTP endpoints that acknowledge only what is committed
+    #[command(after_help = "Examples:
+  lakeload serve products.json
+  lakeload serve definitions/ --listen 0.0.0.0:8080 --tokens tokens.txt
+  curl localhost:8080/v1/datasets/shop.products/records -H 'Idempotency-Key: 1' --json @today.json")]
+    Serve(Serve),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  lakeload completions bash > ~/.local/share/bash-completion/completions/lakeload"
@@ -164,6 +171,7 @@ impl Cli {
             Command::Alter(alter) => alter.run(&lake()?),
             Command::Adopt(adopt) => adopt.run(&lake()?),
             Command::Drop(drop) => drop.run(&lake()?),
+            Command::Serve(serve) => serve.run(&lake()?, self.global.json),
             Command::Completions { shell } => Ok(completions(*shell)),
         }
     }

@@ -6,6 +6,7 @@ mod definitions;
 mod failure;
 mod progress;
 mod reply;
+mod serve;
 mod signals;
 mod table;
 mod terminal;

@@ -93,9 +93,7 @@ fn select_all(name: &str, tables: &[String], wanted: Option<&str>) -> Result<Str
 /// The statement's columns; none if it writes.
 fn describe(connection: &Connection, sql: &str) -> rusqlite::Result<Vec<Declared>> {
     let statement = connection.prepare(sql)?;
-    let columns = statement
-        .columns()
-        .filter(|_| statement.readonly());
+    let columns = statement.columns().filter(|_| statement.readonly());
     let declared = columns.map(|column| Declared {
         header: column.name().into(),
         column_type: column.decl_type().and_then(declared_type),

@@ -1,0 +1,177 @@
+//! Accepts connections, drops those that stall, and drains them at the end.
+
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::time::{Sleep, sleep, timeout};
+
+use super::{Server, routes};
+
+/// The most that a connection buffers, and so the most that a request's headers may take.
+const BUFFER: usize = 64 << 10;
+/// A closing connection is read until it has been silent for this long.
+const SILENCE: Duration = Duration::from_millis(500);
+
+/// Serves until `stopping`, and then until the requests under way have been answered.
+pub(super) async fn serve(
+    server: &Arc<Server>,
+    listener: TcpListener,
+    mut stopping: watch::Receiver<bool>,
+) {
+    let (router, limits) = (routes::router(server), server.limits);
+    loop {
+        let accepting = async {
+            let slot = server.connections.clone().acquire_owned();
+            // Waiting in this order, a slot is only taken for a connection that has come.
+            let accepted = listener.accept().await;
+            (accepted, slot.await)
+        };
+        let (accepted, slot) = tokio::select! {
+            accepted = accepting => accepted,
+            _ = stopping.changed() => break,
+        };
+        match accepted {
+            Ok((stream, _)) => {
+                let served = connection(
+                    stream,
+                    router.clone(),
+                    limits.client_timeout,
+                    stopping.clone(),
+                );
+                tokio::spawn(async move { (served.await, slot) });
+            }
+            // Out of file descriptors, most likely, which passes as connections end.
+            Err(error) => {
+                server.log.write(
+                    "error",
+                    "accept_failed",
+                    json!({"error": error.to_string()}),
+                );
+                sleep(SILENCE).await;
+            }
+        }
+    }
+    drop(listener);
+    server.log.write("info", "draining", json!({}));
+    let ended = server.connections.acquire_many(limits.max_connections);
+    if timeout(limits.drain_timeout, ended).await.is_err() {
+        server.log.write("warning", "drain_timed_out", json!({}));
+    }
+}
+
+async fn connection(
+    mut stream: TcpStream,
+    router: Router,
+    patience: Duration,
+    mut stopping: watch::Receiver<bool>,
+) {
+    // Errors from here on are the client's, and end only its connection.
+    let _ = stream.set_nodelay(true);
+    {
+        let socket = Socket {
+            stream: &mut stream,
+            patience,
+            stalled: None,
+        };
+        let mut served = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(patience)
+                .max_buf_size(BUFFER)
+                .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+        );
+        let ended = tokio::select! {
+            biased;
+            ended = served.as_mut() => ended,
+            _ = stopping.changed() => {
+                served.as_mut().graceful_shutdown();
+                served.await
+            }
+        };
+        if ended.is_err_and(|error| !error.is_parse()) {
+            return;
+        }
+    }
+    let _ = timeout(patience, discard_rest(&stream)).await;
+}
+
+/// Closing a socket with unread bytes resets it, and a client that is still sending a refused body
+/// would then see a broken pipe in place of the answer.
+async fn discard_rest(stream: &TcpStream) {
+    let mut discarded = vec![0; BUFFER];
+    while let Ok(Ok(())) = timeout(SILENCE, stream.readable()).await {
+        match stream.try_read(&mut discarded) {
+            Ok(1..) => tokio::task::consume_budget().await,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            _ => break,
+        }
+    }
+}
+
+/// A connection whose writes fail once the client has taken nothing for too long.
+struct Socket<'a> {
+    stream: &'a mut TcpStream,
+    patience: Duration,
+    stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl AsyncRead for Socket<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket<'_> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut *self.stream).poll_write_vectored(context, pieces);
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        let patience = self.patience;
+        let stalled = self
+            .stalled
+            .get_or_insert_with(|| Box::pin(sleep(patience)));
+        ready!(stalled.as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,203 @@
+//! The served definitions.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use lakeload::{Definition, ErrorKind, Lake, LoadOptions, Strategy, TableInfo};
+use serde_json::Value;
+
+use super::loader::Queue;
+use super::problem::Problem;
+use crate::definitions::DefinitionFile;
+use crate::failure::{Failure, Result};
+use crate::terminal;
+
+/// One dataset, with its definition.
+pub(super) struct Endpoint {
+    /// `database.name`
+    pub name: String,
+    pub strategy: Option<Strategy>,
+    /// The lake as the definition reaches it.
+    pub lake: Lake,
+    pub queue: Queue,
+    path: PathBuf,
+    file: DefinitionFile,
+    definition: Definition,
+}
+
+impl Endpoint {
+    fn open(lake: &Lake, path: &Path, args: &[(String, String)]) -> Result<Self> {
+        let file = DefinitionFile::read(path, args)?;
+        let definition = file.check(None)?;
+        let options = definition.options();
+        for (given, key, why) in [
+            (
+                options.load_id.is_some(),
+                "loadId",
+                "each request has its Idempotency-Key",
+            ),
+            (
+                options.rejects.is_some(),
+                "rejects",
+                "a request's bad records are listed in its answer",
+            ),
+        ] {
+            if given {
+                let path = path.display();
+                terminal::complain("warning", format!("{path}: {key} is ignored: {why}"));
+            }
+        }
+        Ok(Self {
+            name: match definition.dataset() {
+                "" => name_of_file(path)?,
+                name => name.into(),
+            },
+            strategy: options.strategy,
+            lake: lake.for_definition(&definition)?,
+            queue: Queue::default(),
+            path: path.into(),
+            file,
+            definition,
+        })
+    }
+
+    pub(super) fn read_only(&self) -> bool {
+        self.definition.is_read_only()
+    }
+
+    /// The dataset's tables. The first has every column that it has had.
+    pub(super) fn tables(&self) -> Vec<String> {
+        let name = &self.name;
+        match self.strategy {
+            Some(Strategy::FullLoadAppend) => vec![format!("{name}_all"), format!("{name}_latest")],
+            _ => vec![name.clone()],
+        }
+    }
+
+    /// The options of a load that starts now, for which the macros are filled again.
+    pub(super) fn options(&self) -> lakeload::Result<LoadOptions> {
+        let mut options = self.file.parse(None)?.options();
+        options.into = Some(self.name.clone());
+        (options.load_id, options.rejects, options.max_rejects) = (None, None, None);
+        Ok(options)
+    }
+
+    /// The first table, once there has been a load.
+    pub(super) fn describe(&self) -> lakeload::Result<Option<TableInfo>> {
+        match self.lake.describe(&self.tables()[0]) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            described => described.map(Some),
+        }
+    }
+
+    /// The JSON Schema of one record.
+    pub(super) fn record_schema(&self, table: Option<&TableInfo>) -> Value {
+        let columns = table.map_or(&[][..], |table| &table.columns);
+        self.definition.record_schema(columns)
+    }
+}
+
+/// The dataset of a definition that names none.
+fn name_of_file(path: &Path) -> Result<String> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.replace('-', "_");
+    match LoadOptions::default().set("into", &name) {
+        Ok(_) => Ok(qualified(&name)),
+        Err(_) => Err(Failure::usage(format!(
+            "{} names no dataset, and its file's name cannot be one: add a tableName",
+            path.display()
+        ))),
+    }
+}
+
+/// A name as `database.name`, in lower case.
+pub(super) fn qualified(name: &str) -> String {
+    match name.to_lowercase() {
+        name if name.contains('.') => name,
+        name => format!("default.{name}"),
+    }
+}
+
+/// Every endpoint, by its dataset's name.
+pub(super) struct Endpoints(BTreeMap<String, Arc<Endpoint>>);
+
+impl Endpoints {
+    pub(super) fn open(lake: &Lake, paths: &[PathBuf], args: &[(String, String)]) -> Result<Self> {
+        let mut endpoints = Vec::new();
+        for path in paths {
+            for file in definition_files(path)? {
+                endpoints.push(Endpoint::open(lake, &file, args)?);
+            }
+        }
+        endpoints.sort_by_key(Endpoint::read_only);
+        let mut served = Self(BTreeMap::new());
+        for endpoint in endpoints {
+            let tables = endpoint.tables();
+            let clashes = |other: &&Arc<Endpoint>| {
+                other.name == endpoint.name || other.tables().iter().any(|t| tables.contains(t))
+            };
+            let clash = served.iter().find(clashes).cloned();
+            match clash {
+                None => _ = served.0.insert(endpoint.name.clone(), Arc::new(endpoint)),
+                // A read-only twin, such as a CDAP source beside its sink, adds nothing.
+                Some(other) if endpoint.read_only() && !other.read_only() => {}
+                Some(other) => {
+                    return Err(Failure::usage(format!(
+                        "{} and {} both define {}: serve one of them",
+                        other.path.display(),
+                        endpoint.path.display(),
+                        endpoint.name
+                    )));
+                }
+            }
+        }
+        Ok(served)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Endpoint>> {
+        self.0.values()
+    }
+
+    pub(super) fn dataset(&self, name: &str) -> std::result::Result<&Arc<Endpoint>, Problem> {
+        let found = self.0.get(&qualified(name));
+        found.ok_or_else(|| not_served("dataset", name))
+    }
+
+    /// The endpoint that has the table. No other table of the catalog can be reached.
+    pub(super) fn of_table(&self, name: &str) -> std::result::Result<&Arc<Endpoint>, Problem> {
+        let table = qualified(name);
+        let found = self.iter().find(|e| e.tables().contains(&table));
+        found.ok_or_else(|| not_served("table", name))
+    }
+}
+
+fn not_served(what: &str, name: &str) -> Problem {
+    let detail = format!("no {what} {name:?} is served here; GET /v1/datasets lists them");
+    Problem::new(StatusCode::NOT_FOUND, detail)
+}
+
+/// The file itself, or a folder's `*.json` files that are not hidden.
+fn definition_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let unlisted = |error| Failure::io(format!("cannot list {}", path.display()), error);
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(path).map_err(unlisted)? {
+        let entry = entry.map_err(unlisted)?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        if name.ends_with(".json") && !name.starts_with('.') {
+            files.push(entry.path());
+        }
+    }
+    if files.is_empty() {
+        let folder = path.display();
+        return Err(Failure::usage(format!(
+            "{folder} holds no *.json definition"
+        )));
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,129 @@
+//! The routes, and what is done around each request.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::HttpBody;
+use axum::extract::{Request, State};
+use axum::http::header::{CONNECTION, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::access::Caller;
+use super::problem::Problem;
+use super::{Server, datasets, metrics, openapi, records, rows};
+
+const DATASETS: &str = "/v1/datasets";
+pub(super) const DATASET: &str = "/v1/datasets/{name}";
+pub(super) const RECORDS: &str = "/v1/datasets/{name}/records";
+pub(super) const ROWS: &str = "/v1/tables/{name}/rows";
+const METRICS: &str = "/metrics";
+const OPENAPI: &str = "/openapi.json";
+const HEALTH: &str = "/healthz";
+
+pub(super) fn router(server: &Arc<Server>) -> Router {
+    let no_route = "there is no such route; /openapi.json lists them";
+    let no_method = "the route does not take this method";
+    Router::new()
+        .route(DATASETS, get(datasets::list))
+        .route(DATASET, get(datasets::show))
+        .route(RECORDS, post(records::post))
+        .route(ROWS, get(rows::get))
+        .route(HEALTH, get(async || Json(json!({"status": "ok"}))))
+        .route(METRICS, get(metrics::get))
+        .route(OPENAPI, get(openapi::get))
+        .fallback(async move || Problem::new(StatusCode::NOT_FOUND, no_route))
+        .method_not_allowed_fallback(async move || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, no_method)
+        })
+        .layer(middleware::from_fn_with_state(server.clone(), around))
+        .with_state(server.clone())
+}
+
+/// The route that stands for `path` in logs and metrics.
+fn route_of(path: &str) -> &'static str {
+    let fits = |route: &&str| {
+        let mut parts = path.split('/');
+        let mut next_is = |wanted| {
+            parts
+                .next()
+                .is_some_and(|p| p == wanted || wanted == "{name}")
+        };
+        route.split('/').all(&mut next_is) && parts.next().is_none()
+    };
+    let routes = [DATASETS, DATASET, RECORDS, ROWS, HEALTH, METRICS, OPENAPI];
+    routes.into_iter().find(fits).unwrap_or("other")
+}
+
+/// Identifies the caller before any route runs, and afterwards counts and logs the request.
+async fn around(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
+    let started = Instant::now();
+    let route = route_of(request.uri().path());
+    let (method, has_body) = (request.method().clone(), !request.body().is_end_stream());
+    // The log gets a served dataset's name, and never the path or query as the client wrote it.
+    let named = request.uri().path().split('/').nth(3).unwrap_or_default();
+    let endpoints = &server.endpoints;
+    let endpoint = endpoints
+        .dataset(named)
+        .or_else(|_| endpoints.of_table(named));
+    let dataset = endpoint.ok().map(|endpoint| &endpoint.name);
+
+    let caller = Caller::identify(server.tokens.as_ref(), request.headers());
+    let mut response = match &caller {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller.clone());
+            next.run(request).await
+        }
+        Err(_) if route == HEALTH && server.tokens.is_some() => next.run(request).await,
+        Err(problem) => problem.clone().into_response(),
+    };
+
+    let (status, took) = (response.status(), started.elapsed());
+    // A refusal may leave the body unread, and at the limit others are waiting for a connection.
+    let maybe_unread = has_body && !matches!(status.as_u16(), 200 | 202 | 409 | 422);
+    let headers = response.headers_mut();
+    if maybe_unread || server.connections.available_permits() == 0 {
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    server.metrics.count(route, status, took);
+    if route != HEALTH || !status.is_success() {
+        let fields = json!({
+            "method": method.as_str(), "route": route, "dataset": dataset, "status": status.as_u16(),
+            "ms": took.as_millis() as u64, "caller": caller.as_ref().ok().and_then(Caller::name),
+            "error": response.extensions().get().and_then(Problem::loggable),
+        });
+        let level = if status.is_server_error() {
+            "error"
+        } else {
+            "info"
+        };
+        server.log.write(level, "request", fields);
+    }
+    response
+}
+
+/// Waits for one of `slots`, for as long as a request may.
+pub(super) async fn slot(
+    server: &Server,
+    slots: &Arc<Semaphore>,
+) -> Result<OwnedSemaphorePermit, Problem> {
+    let waited = tokio::time::timeout(server.limits.queue_timeout, slots.clone().acquire_owned());
+    let slot = waited.await.ok().and_then(Result::ok);
+    slot.ok_or_else(|| Problem::busy("other reads"))
+}
+
+/// Runs a short call to the lake, which blocks.
+pub(super) async fn look_up<T: Send + 'static>(
+    server: &Server,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    let slot = slot(server, &server.lookups).await?;
+    let done = tokio::task::spawn_blocking(move || (work(), slot).0).await;
+    done.map_err(|_| Problem::crashed())
+}
