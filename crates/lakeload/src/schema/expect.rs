@@ -34,13 +34,15 @@ pub(crate) struct Resolved {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Expectations(pub(super) Arc<Known>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Known {
     /// The names of the columns that came from each header, in the table's order.
     pub by_header: HashMap<String, Vec<String>>,
     pub types: HashMap<String, Expect>,
     pub defaults: HashMap<String, Value>,
     pub renames: Vec<(String, String)>,
+    /// Types that the input's maker suggests, by header.
+    pub suggested: HashMap<String, ColumnType>,
     pub cures: Cures,
 }
 
@@ -53,9 +55,19 @@ impl Known {
 }
 
 impl Expectations {
+    /// These expectations, preferring `types` for the headers whose type is not fixed.
+    pub(crate) fn suggesting(mut self, types: &[Column]) -> Self {
+        let suggested = types
+            .iter()
+            .map(|c| (c.name.clone(), c.column_type.clone()));
+        Arc::make_mut(&mut self.0).suggested.extend(suggested);
+        self
+    }
+
     /// Names the headers of one input, in order. The names are distinct.
     pub(crate) fn resolve(&self, headers: &[&str]) -> Vec<Resolved> {
         let renamed = self.renamed(headers);
+        let suggested = headers.iter().map(|header| self.0.suggested.get(*header));
         let headers: Vec<&str> = (renamed.iter().zip(headers))
             .map(|(new, old)| new.unwrap_or(old))
             .collect();
@@ -71,9 +83,14 @@ impl Expectations {
         }
         let names = name_the_rest(&headers, names).into_iter().zip(headers);
         names
-            .map(|(name, header)| Resolved {
+            .zip(suggested)
+            .map(|((name, header), suggested)| Resolved {
                 comment: comment(header, &name),
-                expect: self.0.types.get(&name).cloned().unwrap_or(Expect::Infer),
+                expect: match (self.0.types.get(&name), suggested) {
+                    (Some(fixed @ Expect::Fixed(_)), _) => fixed.clone(),
+                    (_, Some(suggested)) => Expect::Prefer(suggested.clone()),
+                    (known, None) => known.cloned().unwrap_or(Expect::Infer),
+                },
                 name,
             })
             .collect()
