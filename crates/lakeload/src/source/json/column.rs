@@ -1,0 +1,425 @@
+//! Parses values of any type straight into nested column buffers.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field};
+
+use super::fields::Fields;
+use super::leaf::Leaf;
+use super::learn::{Node, inside, is_null_value};
+use super::syntax::{Cursor, Flaw, Token};
+use crate::error::quoted;
+use crate::schema::ColumnType;
+use crate::schema::infer::Shape;
+use crate::source::reader::Setup;
+
+/// Why a record was not read to its end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stop {
+    /// It is not JSON. Checking it again finds the flaw.
+    Syntax,
+    /// A guessed type has to change, or a key has no column yet.
+    Misfit,
+    /// It is a bad record, for the reason in [`Reading::bad`].
+    Bad,
+}
+
+impl From<Flaw> for Stop {
+    fn from(_: Flaw) -> Self {
+        Self::Syntax
+    }
+}
+
+/// A value that makes its record bad.
+#[derive(Default)]
+pub(super) struct Bad {
+    pub at: usize,
+    pub field: Option<String>,
+    pub reason: String,
+}
+
+/// The state that all columns share while they read.
+pub(super) struct Reading<'a> {
+    pub setup: &'a Setup,
+    /// Every value of every input has been learned.
+    pub settled: bool,
+    /// The record holds a value that inference must see.
+    pub novel: bool,
+    /// How many values the batch holds for keys that its records lack.
+    pub padding: usize,
+    pub bad: Bad,
+}
+
+impl Reading<'_> {
+    #[cold]
+    pub(super) fn refuse(&mut self, field: &str, at: usize, reason: String) -> Stop {
+        let field = (!field.is_empty()).then(|| field.into());
+        self.bad = Bad { at, field, reason };
+        Stop::Bad
+    }
+
+    /// A value that the type cannot hold.
+    #[cold]
+    pub(super) fn unfit(&mut self, place: &Place, text: &[u8], at: usize) -> Stop {
+        if !place.is_final {
+            return Stop::Misfit;
+        }
+        let (text, table) = (String::from_utf8_lossy(text), &self.setup.expectations);
+        let mut reason = table.misfit(&place.path, &text, &place.column_type);
+        if place.column_type == ColumnType::Binary {
+            reason.insert_str(0, "JSON holds bytes as Base64, so ");
+        }
+        self.refuse(&place.path, at, reason)
+    }
+
+    /// A date that needs the order of day and month, which later values may still settle.
+    #[cold]
+    pub(super) fn unordered_date(&mut self, place: &Place, text: &[u8], at: usize) -> Stop {
+        if !self.settled {
+            return Stop::Misfit;
+        }
+        let reason = format!(
+            "nothing settles whether {} has the day or the month first; say which with --date-format",
+            quoted(&String::from_utf8_lossy(text))
+        );
+        self.refuse(&place.path, at, reason)
+    }
+
+    #[cold]
+    pub(super) fn lone_surrogate(&mut self, place: &Place, raw: &[u8], at: usize) -> Stop {
+        let reason = format!(
+            "{} escapes half of a surrogate pair, which is no character and cannot be stored as text",
+            quoted(&String::from_utf8_lossy(raw))
+        );
+        self.refuse(&place.path, at, reason)
+    }
+}
+
+/// A column, or a place inside one.
+#[derive(Clone)]
+pub(super) struct Place {
+    /// `a.b` inside a struct.
+    pub path: Arc<str>,
+    pub column_type: ColumnType,
+    /// The type cannot change, so a value that does not fit it is bad.
+    pub is_final: bool,
+    /// How many arrays and objects are around it.
+    pub depth: usize,
+}
+
+/// What a column is made from.
+#[derive(Clone, Copy)]
+pub(super) struct Plan<'a> {
+    pub setup: &'a Setup,
+    pub path: &'a str,
+    pub column_type: &'a ColumnType,
+    /// What all inputs have shown here.
+    pub shape: Option<&'a Shape>,
+    /// What this input has shown here.
+    pub node: Option<&'a Node>,
+    /// The type that the table or the user has given it.
+    pub fixed: Option<&'a ColumnType>,
+    /// Nothing more will be learned here.
+    pub closed: bool,
+    pub depth: usize,
+}
+
+/// The rows that are null, in order.
+#[derive(Clone, Default)]
+pub(super) struct Nulls(Vec<u32>);
+
+impl Nulls {
+    #[inline]
+    pub(super) fn push(&mut self, row: usize) {
+        self.0.push(row as u32);
+    }
+
+    pub(super) fn truncate(&mut self, rows: usize) {
+        self.0
+            .truncate(self.0.partition_point(|row| (*row as usize) < rows));
+    }
+
+    pub(super) fn finish(&mut self, rows: usize) -> Option<NullBuffer> {
+        self.0.first()?;
+        let mut valid = BooleanBufferBuilder::new(rows);
+        valid.append_n(rows, true);
+        self.0
+            .drain(..)
+            .for_each(|row| valid.set_bit(row as usize, false));
+        Some(valid.finish().into())
+    }
+}
+
+/// Takes a full buffer, and leaves one with room for a little more than it held.
+pub(super) fn renew<T>(buffer: &mut Vec<T>) -> Vec<T> {
+    std::mem::replace(
+        buffer,
+        Vec::with_capacity(buffer.len() + buffer.len() / 16 + 8),
+    )
+}
+
+#[derive(Clone)]
+pub(super) enum Column {
+    Leaf(Box<Leaf>),
+    Nested(Box<Nested>),
+}
+
+#[derive(Clone)]
+pub(super) struct Nested {
+    inner: Inner,
+    /// Where each row's items end. A struct has none.
+    offsets: Vec<i32>,
+    nulls: Nulls,
+    /// Inference has seen that the column is not all null.
+    taught: bool,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Inner {
+    Struct(Fields),
+    List(Column),
+    Map(Column, Column),
+}
+
+impl Column {
+    pub(super) fn new(plan: Plan) -> Self {
+        let place = Place {
+            path: plan.path.into(),
+            column_type: plan.column_type.clone(),
+            is_final: plan.closed || plan.fixed.is_some(),
+            depth: plan.depth,
+        };
+        let depth = plan.depth + 1;
+        // Only the table or another input can make a column a map, so its content is never learned.
+        let entry = |column_type| {
+            Self::new(Plan {
+                column_type,
+                shape: Some(&Shape::Mixed),
+                node: None,
+                closed: true,
+                depth,
+                ..plan
+            })
+        };
+        let inner = match plan.column_type {
+            ColumnType::Struct(fields) => Inner::Struct(Fields::of_struct(plan, fields)),
+            ColumnType::Map(key, value) => Inner::Map(entry(key), entry(value)),
+            ColumnType::Array(item) => Inner::List(Self::new(Plan {
+                column_type: item,
+                shape: match plan.shape {
+                    Some(Shape::Array(item)) => Some(item),
+                    other => other.filter(|shape| **shape == Shape::Mixed),
+                },
+                node: plan.node.and_then(|node| node.items.as_deref()),
+                fixed: inside(plan.fixed, None),
+                depth,
+                ..plan
+            })),
+            _ => {
+                let plain = plan.setup.context.options.null_values.is_empty();
+                let leaf = Leaf::new(place, plan.shape.unwrap_or(&Shape::default()), plain);
+                return Self::Leaf(Box::new(leaf));
+            }
+        };
+        Self::Nested(Box::new(Nested {
+            inner,
+            offsets: vec![0],
+            nulls: Nulls::default(),
+            taught: false,
+            place,
+        }))
+    }
+
+    /// Reads the next value as one more row.
+    #[inline(always)]
+    pub(super) fn read(&mut self, cursor: &mut Cursor, reading: &mut Reading) -> Result<(), Stop> {
+        let first = cursor.peek();
+        match self {
+            Self::Leaf(leaf) => leaf.read(first, cursor, reading),
+            Self::Nested(nested) => {
+                cursor.at = nested.read(*cursor, reading)?;
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn push_null(&mut self, reading: &mut Reading) {
+        reading.padding += 1;
+        match self {
+            Self::Leaf(leaf) => leaf.push_null(),
+            Self::Nested(nested) => nested.push_null(reading),
+        }
+    }
+
+    /// Drops the rows from `rows` on. `forget` also drops what they were to teach.
+    pub(super) fn truncate(&mut self, rows: usize, forget: bool) {
+        let nested = match self {
+            Self::Leaf(leaf) => return leaf.truncate(rows, forget),
+            Self::Nested(nested) => nested,
+        };
+        nested.taught &= !forget;
+        nested.nulls.truncate(rows);
+        nested.offsets.truncate(rows + 1);
+        let items = nested.items() as usize;
+        match &mut nested.inner {
+            Inner::Struct(fields) => fields.truncate(rows, forget),
+            Inner::List(item) => item.truncate(items, forget),
+            Inner::Map(key, value) => {
+                key.truncate(items, forget);
+                value.truncate(items, forget);
+            }
+        }
+    }
+
+    /// Takes the rows so far, and adds the count of their cut times to `cut`.
+    pub(super) fn finish(&mut self, cut: &mut u64) -> Result<ArrayRef, ArrowError> {
+        let nested = match self {
+            Self::Leaf(leaf) => return leaf.finish(cut),
+            Self::Nested(nested) => nested,
+        };
+        let nulls = nested.nulls.finish(nested.len());
+        let offsets = OffsetBuffer::new(renew(&mut nested.offsets).into());
+        nested.offsets.push(0);
+        Ok(
+            match (&mut nested.inner, nested.place.column_type.to_arrow()) {
+                (Inner::Struct(fields), DataType::Struct(schema)) => {
+                    let children = fields.finish(|_, count| *cut += count)?;
+                    Arc::new(StructArray::try_new(schema, children, nulls)?)
+                }
+                (Inner::List(item), DataType::List(field)) => Arc::new(ListArray::try_new(
+                    field,
+                    offsets,
+                    item.finish(cut)?,
+                    nulls,
+                )?),
+                (Inner::Map(key, value), DataType::Map(pair, _)) => {
+                    let children = vec![key.finish(cut)?, value.finish(cut)?];
+                    let pairs = StructArray::try_new(fields_of(&pair), children, None)?;
+                    Arc::new(MapArray::try_new(pair, offsets, pairs, nulls, false)?)
+                }
+                (_, other) => {
+                    return Err(ArrowError::SchemaError(format!("{other} is not nested")));
+                }
+            },
+        )
+    }
+}
+
+fn fields_of(pair: &Field) -> arrow_schema::Fields {
+    match pair.data_type() {
+        DataType::Struct(fields) => fields.clone(),
+        _ => arrow_schema::Fields::empty(),
+    }
+}
+
+impl Nested {
+    fn len(&self) -> usize {
+        match &self.inner {
+            Inner::Struct(fields) => fields.len(),
+            _ => self.offsets.len() - 1,
+        }
+    }
+
+    #[inline(always)]
+    fn items(&self) -> i32 {
+        self.offsets[self.offsets.len() - 1]
+    }
+
+    /// Reads the value at the cursor, and returns where it ends.
+    fn read(&mut self, mut cursor: Cursor, reading: &mut Reading) -> Result<usize, Stop> {
+        let mut items = self.items();
+        match (&mut self.inner, cursor.byte()) {
+            (Inner::Struct(fields), b'{') => cursor.at = fields.read(cursor, reading)?,
+            (Inner::List(item), b'[') => {
+                let mut more = cursor.open(b']');
+                while more {
+                    item.read(&mut cursor, reading)?;
+                    reading.check_padding(cursor.at)?;
+                    (more, items) = (cursor.more(b']')?, items + 1);
+                }
+                self.offsets.push(items);
+            }
+            (Inner::Map(Column::Leaf(key), value), b'{') => {
+                let count;
+                (count, cursor.at) = read_map(key, value, &self.place, cursor, reading)?;
+                self.offsets.push(items + count);
+            }
+            _ => return self.read_other(cursor, reading),
+        }
+        if !self.taught {
+            (self.taught, reading.novel) = (true, true);
+        }
+        Ok(cursor.at)
+    }
+
+    #[inline(never)]
+    fn read_other(&mut self, mut cursor: Cursor, reading: &mut Reading) -> Result<usize, Stop> {
+        let start = cursor.at;
+        let text = match cursor.byte() {
+            b'"' => cursor.string()?.as_key(),
+            _ if cursor.skip(self.place.depth)? == Token::Null => b"null".into(),
+            _ => return Err(reading.unfit(&self.place, &cursor.text[start..cursor.at], start)),
+        };
+        if cursor.text[start] == b'"' && !is_null_value(&text, reading.setup) {
+            return Err(reading.unfit(&self.place, &text, start));
+        }
+        self.push_null(reading);
+        Ok(cursor.at)
+    }
+
+    fn push_null(&mut self, reading: &mut Reading) {
+        self.nulls.push(self.len());
+        match &mut self.inner {
+            Inner::Struct(fields) => fields.push_nulls(reading),
+            _ => self.offsets.push(self.items()),
+        }
+    }
+}
+
+impl Reading<'_> {
+    /// A short text can make a great many nulls, as in a long array of objects with different keys.
+    #[inline(always)]
+    fn check_padding(&mut self, at: usize) -> Result<(), Stop> {
+        if self.padding <= 16 << 20 {
+            return Ok(());
+        }
+        let reason = "with a null for each key that its objects lack, the record is over the limit \
+            of 64 MiB; keep the column as JSON text with --type COLUMN=string";
+        Err(self.refuse("", at, reason.into()))
+    }
+}
+
+/// Returns the count of entries, and where the object ends.
+#[inline(never)]
+fn read_map(
+    keys: &mut Leaf,
+    values: &mut Column,
+    place: &Place,
+    mut cursor: Cursor,
+    reading: &mut Reading,
+) -> Result<(i32, usize), Stop> {
+    let mut seen = foldhash::HashSet::default();
+    let mut more = cursor.open(b'}');
+    while more {
+        let (key, at) = (cursor.key()?, cursor.at);
+        let Some(text) = key.decoded() else {
+            return Err(reading.lone_surrogate(place, key.raw, at));
+        };
+        keys.push(Token::String, &text, at, reading)?;
+        if let Some(repeated) = seen.replace(text) {
+            let key = quoted(&String::from_utf8_lossy(&repeated));
+            return Err(reading.refuse(
+                &place.path,
+                at,
+                format!("a map cannot hold the key {key} twice"),
+            ));
+        }
+        values.read(&mut cursor, reading)?;
+        reading.check_padding(at)?;
+        more = cursor.more(b'}')?;
+    }
+    Ok((seen.len() as i32, cursor.at))
+}

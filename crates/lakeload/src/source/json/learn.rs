@@ -1,0 +1,381 @@
+//! What an input's records have shown of their keys and values.
+//!
+//! Like [`Evidence`], it only grows, and merges in any order to the same result.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use foldhash::HashMap;
+
+use super::syntax::{Cursor, Flaw, Token};
+use crate::error::{Error, Result, quoted};
+use crate::schema::infer::{Evidence, Shape};
+use crate::schema::scalar::Calendar;
+use crate::schema::{ColumnType, Expect, Resolved, clean_name, clean_names};
+use crate::source::reader::{Found, MAX_COLUMNS, Setup};
+
+/// The values at one place in the records.
+#[derive(Clone, Default)]
+pub(super) struct Node {
+    scalars: Evidence,
+    /// A value cannot be bytes, which a column that is `binary` so far takes as Base64.
+    not_base64: bool,
+    pub object: Option<Box<Object>>,
+    pub items: Option<Box<Node>>,
+    /// The place's type, if it cannot change.
+    fixed: Option<ColumnType>,
+    /// An array or object was not looked into, since `fixed` does not depend on it.
+    opaque: bool,
+}
+
+/// The members of the objects at one place.
+#[derive(Clone, Default)]
+pub(super) struct Object {
+    members: Vec<Member>,
+    by_key: HashMap<Box<[u8]>, usize>,
+    visits: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub key: String,
+    pub node: Node,
+    /// Where in the input it first appears.
+    first: u64,
+    /// The member that takes this key when one object has it again.
+    twin: Option<usize>,
+    /// The visit to the object in which it last had a value.
+    visit: u64,
+}
+
+/// Adds a scalar that is not null to `evidence`. A string is never a number or a boolean.
+pub(super) fn observe(evidence: &mut Evidence, token: Token, text: &[u8], calendar: &Calendar) {
+    let known = match token {
+        _ if evidence.is_text() => return,
+        Token::Boolean => return evidence.boolean = true,
+        Token::Number => evidence.numbers.observe(text),
+        // Like them, this number fits a double and no other numeric type.
+        Token::NonFinite => evidence.numbers.observe(b"1e300"),
+        _ => evidence.observe_moment(text, calendar),
+    };
+    evidence.text |= !known;
+}
+
+/// Whether `--null-value` names this string.
+pub(super) fn is_null_value(text: &[u8], setup: &Setup) -> bool {
+    let mut nulls = setup.context.options.null_values.iter();
+    nulls.any(|null| null.as_bytes() == text)
+}
+
+/// The type of the struct field `name`, or of an array's items, within a type.
+pub(super) fn inside<'a>(
+    outer: Option<&'a ColumnType>,
+    name: Option<&str>,
+) -> Option<&'a ColumnType> {
+    match (outer?, name) {
+        (ColumnType::Array(item), None) => Some(item),
+        (ColumnType::Struct(fields), Some(name)) => {
+            Some(&fields.iter().find(|field| field.name == name)?.column_type)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn fixed_type(expect: &Expect) -> Option<&ColumnType> {
+    match expect {
+        Expect::Fixed(fixed) => Some(fixed),
+        _ => None,
+    }
+}
+
+impl Node {
+    fn new(fixed: Option<&ColumnType>) -> Self {
+        Self {
+            fixed: fixed.cloned(),
+            ..Self::default()
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.scalars.merge(&other.scalars);
+        self.not_base64 |= other.not_base64;
+        self.opaque |= other.opaque;
+        if let Some(object) = &other.object {
+            self.object.get_or_insert_default().merge(object);
+        }
+        if let Some(items) = &other.items {
+            let new = || Box::new(Self::new(items.fixed.as_ref()));
+            self.items.get_or_insert_with(new).merge(items);
+        }
+    }
+
+    /// Where the `wanted` type is `fixed`, values of other shapes are bad records, and do not count.
+    fn shape(&self, wanted: Option<&ColumnType>, fixed: bool) -> Shape {
+        let alone = self.scalars.is_empty() && !self.opaque;
+        let array = |items: &Self| Shape::Array(Box::new(items.shape(inside(wanted, None), fixed)));
+        match (&self.object, &self.items, wanted) {
+            (Some(object), _, Some(ColumnType::Struct(_))) if fixed => object.shape(wanted, fixed),
+            (Some(object), None, _) if alone => object.shape(wanted, fixed),
+            (_, Some(items), Some(ColumnType::Array(_))) if fixed => array(items),
+            (None, Some(items), _) if alone => array(items),
+            (None, None, Some(ColumnType::Binary)) if !alone && !self.not_base64 => {
+                Shape::typed(&ColumnType::Binary)
+            }
+            (None, None, _) if !self.opaque => self.scalars.into(),
+            _ => Shape::Mixed,
+        }
+    }
+
+    /// How many Parquet columns it makes, at most.
+    fn width(&self) -> usize {
+        let members = self.object.as_ref().map_or(0, |object| object.width());
+        (members + self.items.as_ref().map_or(0, |items| items.width())).max(1)
+    }
+
+    fn repeated_key(&self) -> Option<&str> {
+        let inside = self
+            .object
+            .as_ref()
+            .and_then(|object| object.repeated_key());
+        inside.or_else(|| self.items.as_ref()?.repeated_key())
+    }
+}
+
+impl Object {
+    /// The member that takes `key` in this visit. `new` makes its node if there is none yet.
+    #[inline]
+    fn visit(&mut self, key: &[u8], hint: usize, at: u64, new: impl FnOnce(&str) -> Node) -> usize {
+        let hinted = |member: &Member| member.key.as_bytes() == key;
+        // With no twins, every member is the first of its key.
+        let plain = self.by_key.len() == self.members.len();
+        let mut found = match self.members.get(hint).is_some_and(hinted) && plain {
+            true => Some(hint),
+            false => self.by_key.get(key).copied(),
+        };
+        let mut taken = None;
+        while let Some(index) = found.filter(|index| self.members[*index].visit == self.visits) {
+            (taken, found) = (found, self.members[index].twin);
+        }
+        let index = found.unwrap_or_else(|| {
+            let index = self.members.len();
+            match taken {
+                Some(taken) => self.members[taken].twin = Some(index),
+                None => _ = self.by_key.insert(key.into(), index),
+            }
+            let key = String::from_utf8_lossy(key).into_owned();
+            self.members.push(Member {
+                node: new(&key),
+                key,
+                first: at,
+                twin: None,
+                visit: 0,
+            });
+            index
+        });
+        let member = &mut self.members[index];
+        (member.visit, member.first) = (self.visits, member.first.min(at));
+        index
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.visits += 1;
+        for (hint, member) in other.members.iter().enumerate() {
+            let new = |_: &str| Node::new(member.node.fixed.as_ref());
+            let index = self.visit(member.key.as_bytes(), hint, member.first, new);
+            self.members[index].node.merge(&member.node);
+        }
+    }
+
+    fn in_order(&self) -> (Vec<&Member>, Vec<&str>) {
+        let mut members: Vec<&Member> = self.members.iter().collect();
+        members.sort_by_key(|member| member.first);
+        let keys = members.iter().map(|member| member.key.as_str()).collect();
+        (members, keys)
+    }
+
+    /// The members of records, as columns in order of appearance.
+    pub(super) fn columns(&self, setup: &Setup) -> Vec<(Resolved, &Member)> {
+        let (members, keys) = self.in_order();
+        setup
+            .expectations
+            .resolve(&keys)
+            .into_iter()
+            .zip(members)
+            .collect()
+    }
+
+    pub(super) fn found(&self, setup: &Setup) -> Vec<Found> {
+        let found = |(resolved, member): (Resolved, &Member)| Found {
+            shape: match &resolved.expect {
+                Expect::Infer => member.node.shape(None, false),
+                Expect::Prefer(wanted) => member.node.shape(Some(wanted), false),
+                Expect::Fixed(wanted) => member.node.shape(Some(wanted), true),
+            },
+            resolved,
+        };
+        self.columns(setup).into_iter().map(found).collect()
+    }
+
+    /// The members of nested objects, as struct fields in order of appearance.
+    pub(super) fn fields(&self) -> Vec<(String, &Member)> {
+        let (members, keys) = self.in_order();
+        let mut names = clean_names(&keys);
+        // A field does not remember its key, so keys that clean to one name must be numbered the
+        // same way in every load: the one that is already clean first, then in alphabetical order.
+        let mut rivals: HashMap<String, Vec<usize>> = HashMap::default();
+        for (index, key) in keys.iter().enumerate() {
+            rivals.entry(clean_name(key)).or_default().push(index);
+        }
+        for (name, indexes) in rivals.iter().filter(|(_, indexes)| indexes.len() > 1) {
+            let numbered: Vec<String> = indexes.iter().map(|i| names[*i].clone()).collect();
+            let mut ranked = indexes.clone();
+            ranked.sort_by_key(|index| (keys[*index] != name, keys[*index]));
+            for (index, name) in ranked.into_iter().zip(numbered) {
+                names[index] = name;
+            }
+        }
+        names.into_iter().zip(members).collect()
+    }
+
+    fn shape(&self, wanted: Option<&ColumnType>, fixed: bool) -> Shape {
+        let field = |(name, member): (String, &Member)| {
+            let shape = member.node.shape(inside(wanted, Some(&name)), fixed);
+            (name, shape)
+        };
+        Shape::Struct(self.fields().into_iter().map(field).collect())
+    }
+
+    fn width(&self) -> usize {
+        self.members.iter().map(|member| member.node.width()).sum()
+    }
+
+    /// Refuses records with more keys than a table may have columns.
+    pub(super) fn check_width(&self) -> Result<()> {
+        if self.width() <= MAX_COLUMNS {
+            return Ok(());
+        }
+        let widest = self.members.iter().max_by_key(|member| member.node.width());
+        let cure = widest.filter(|member| member.node.width() > self.members.len());
+        let cure = cure.map_or(String::new(), |member| {
+            let (key, name) = (quoted(&member.key), clean_name(&member.key));
+            format!(
+                "; if the keys under {key} are data, use --type {name}=string \
+                 or --type '{name}=map<string,string>'"
+            )
+        });
+        Err(Error::data(format!(
+            "the records have more than 10,000 columns and nested fields, which is the limit{cure}"
+        )))
+    }
+
+    /// A key that some object has more than once.
+    pub(super) fn repeated_key(&self) -> Option<&str> {
+        self.in_order()
+            .0
+            .into_iter()
+            .find_map(|member| match member.twin {
+                Some(_) => Some(member.key.as_str()),
+                None => member.node.repeated_key(),
+            })
+    }
+}
+
+/// Adds records to what is known.
+pub(super) struct Learner<'a> {
+    setup: &'a Setup,
+    /// Where the text that is being read starts in its input.
+    offset: u64,
+    /// How many members it has added. Past [`Self::MOST`] it gives up.
+    pub added: usize,
+}
+
+impl<'a> Learner<'a> {
+    /// More members than records within the limits can have.
+    const MOST: usize = 20 * MAX_COLUMNS;
+
+    pub(super) fn new(setup: &'a Setup, offset: u64) -> Self {
+        Self {
+            setup,
+            offset,
+            added: 0,
+        }
+    }
+
+    /// Learns from the object at the cursor, which must be valid JSON and UTF-8.
+    pub(super) fn record(&mut self, known: &mut Object, mut cursor: Cursor) -> Result<()> {
+        let (setup, before) = (self.setup, self.added);
+        let new = |key: &str| Node::new(fixed_type(&setup.expectations.resolve(&[key])[0].expect));
+        let learned = self.object(known, &mut cursor, &new);
+        if learned.is_err() || self.added / 1000 > before / 1000 {
+            known.check_width()?;
+        }
+        learned.map_err(|_| Error::data("the records have too many nested fields"))
+    }
+
+    fn object(
+        &mut self,
+        object: &mut Object,
+        cursor: &mut Cursor,
+        new: &dyn Fn(&str) -> Node,
+    ) -> Result<(), Flaw> {
+        object.visits += 1;
+        let (mut more, mut hint) = (cursor.open(b'}'), 0);
+        while more {
+            let (at, key) = (self.offset + cursor.at as u64, cursor.key()?.as_key());
+            let index = object.visit(&key, hint, at, |key| {
+                self.added += 1;
+                new(key)
+            });
+            if self.added > Self::MOST || index > MAX_COLUMNS {
+                return Err(Flaw::TooDeep);
+            }
+            self.value(&mut object.members[index].node, cursor)?;
+            (more, hint) = (cursor.more(b'}')?, index + 1);
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, node: &mut Node, cursor: &mut Cursor) -> Result<(), Flaw> {
+        let (fixed, calendar) = (node.fixed.as_ref(), &self.setup.calendar);
+        match (cursor.peek(), fixed) {
+            (b'{', None | Some(ColumnType::Struct(_))) => {
+                let new = |key: &str| Node::new(inside(fixed, Some(&clean_name(key))));
+                self.object(node.object.get_or_insert_default(), cursor, &new)?;
+            }
+            (b'[', None | Some(ColumnType::Array(_))) => {
+                let items = node
+                    .items
+                    .get_or_insert_with(|| Box::new(Node::new(inside(fixed, None))));
+                let mut more = cursor.open(b']');
+                while more {
+                    self.value(items, cursor)?;
+                    more = cursor.more(b']')?;
+                }
+            }
+            (b'"', _) => {
+                let string = cursor.string()?;
+                if node.scalars.text && node.not_base64 {
+                    return Ok(());
+                }
+                let text = string.as_key();
+                if !is_null_value(&text, self.setup) {
+                    observe(&mut node.scalars, Token::String, &text, calendar);
+                    node.not_base64 = node.not_base64 || BASE64_STANDARD.decode(text).is_err();
+                }
+            }
+            _ => {
+                let start = cursor.at;
+                match cursor.skip(0)? {
+                    Token::Null => return Ok(()),
+                    Token::Array | Token::Object => node.opaque = true,
+                    token => observe(
+                        &mut node.scalars,
+                        token,
+                        &cursor.text[start..cursor.at],
+                        calendar,
+                    ),
+                }
+                node.not_base64 = true;
+            }
+        }
+        Ok(())
+    }
+}
