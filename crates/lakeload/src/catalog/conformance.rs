@@ -136,6 +136,18 @@ pub(super) fn run(catalog: &dyn Catalog, site: &Site) {
     only_the_users_tables_are_listed(catalog, site);
 }
 
+#[test]
+#[ignore = "tests/services/test_conformance.py runs it on each server that it starts"]
+fn a_server_conforms() {
+    let url = std::env::var("CONFORMANCE_CATALOG").expect("CONFORMANCE_CATALOG is not set");
+    let folder = tempfile::tempdir().unwrap();
+    let site = Site::new(
+        &format!("db_{:x}", fastrand::u64(..)),
+        &format!("file://{}", folder.path().display()),
+    );
+    run(&*super::open(&url, None).unwrap(), &site);
+}
+
 fn what_is_missing_is_no_error(catalog: &dyn Catalog, site: &Site) {
     let def = site.partitioned("missing");
     let one = [partition(&def, Some("a"), Some("1"))];
@@ -230,7 +242,7 @@ fn added_columns_keep_partitions_and_properties(catalog: &dyn Catalog, site: &Si
     catalog.add_partitions(&def, &partitions).unwrap();
 
     let mut wider = at_commit(&site.partitioned("growing"), 2);
-    wider.columns = columns("id:int,size:struct<cm:double,kg:bigint>,note:string,at:timestamp");
+    wider.columns = columns("id:int,size:struct<cm:double>,note:string,at:timestamp");
     wider.columns[3].comment = Some("At".into());
     let second = alter(catalog, &first, &wider);
     assert_eq!(second.def.properties["team"], "web");
@@ -239,6 +251,19 @@ fn added_columns_keep_partitions_and_properties(catalog: &dyn Catalog, site: &Si
         catalog.alter_table(&first, &at_commit(&def, 3)).unwrap(),
         Written::Stale
     );
+
+    let rolled_back = alter(catalog, &second, &def);
+    let mut deeper = at_commit(&def, 3);
+    deeper.columns = columns("id:bigint,size:struct<cm:double,kg:bigint>,note:string");
+    match catalog.alter_table(&rolled_back, &deeper).unwrap() {
+        // Trino's SQL has no statement for it.
+        Written::Refused(_) if catalog.address().starts_with("trino") => expect(catalog, &def),
+        written => {
+            assert_eq!(written, Written::Done);
+            expect(catalog, &deeper)
+        }
+    };
+    assert_eq!(catalog.partitions(&def).unwrap(), partitions);
 }
 
 fn an_alter_is_done_whole_or_refused_whole(catalog: &dyn Catalog, site: &Site) {

@@ -23,7 +23,7 @@ pub(crate) fn ddl(table: &TableDef, dialect: Dialect) -> String {
         format!("CREATE SCHEMA IF NOT EXISTS {database}"),
         match dialect {
             Dialect::Hive => hive_table(&name, table),
-            Dialect::Trino => trino_table(&name, table, "timestamp"),
+            Dialect::Trino => trino_table(&name, table, None, "timestamp"),
         },
     ];
     if !table.partition_keys.is_empty() {
@@ -60,7 +60,12 @@ fn hive_table(name: &str, table: &TableDef) -> String {
 }
 
 /// `timestamp` is that type as the Trino catalog wants it spelled, with or without a precision.
-pub(super) fn trino_table(name: &str, table: &TableDef, timestamp: &str) -> String {
+pub(super) fn trino_table(
+    name: &str,
+    table: &TableDef,
+    comment: Option<&str>,
+    timestamp: &str,
+) -> String {
     let sql = Dialect::Trino;
     let columns = table.columns.iter().chain(&table.partition_keys);
     let mut with = vec![
@@ -77,7 +82,12 @@ pub(super) fn trino_table(name: &str, table: &TableDef, timestamp: &str) -> Stri
         with.push(format!("extra_properties = MAP({keys}, {values})"));
     }
     let columns = block(columns.map(|column| sql.column(column, timestamp)));
-    format!("CREATE TABLE {name} {columns}\nWITH {}", block(with))
+    let comment = comment.map(|text| format!("\nCOMMENT {}", sql.literal(text)));
+    format!(
+        "CREATE TABLE {name} {columns}{}\nWITH {}",
+        comment.unwrap_or_default(),
+        block(with)
+    )
 }
 
 pub(super) fn trino_array(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -87,13 +97,18 @@ pub(super) fn trino_array(items: impl IntoIterator<Item = impl AsRef<str>>) -> S
     format!("ARRAY[{}]", items.collect::<Vec<_>>().join(", "))
 }
 
-/// The properties, less those that engines keep for themselves and refuse to be given.
 fn settable_properties(table: &TableDef) -> impl Iterator<Item = (&String, &String)> {
-    const NAMES: [&str; 14] = [
+    table.properties.iter().filter(|(key, _)| is_settable(key))
+}
+
+/// False for the properties that engines keep for themselves and refuse to be given.
+pub(super) fn is_settable(key: &str) -> bool {
+    const NAMES: [&str; 15] = [
         "auto.purge",
         "bucketing_version",
         "column_stats_accurate",
         "comment",
+        "do_not_update_stats",
         "external",
         "location",
         "numfiles",
@@ -112,10 +127,8 @@ fn settable_properties(table: &TableDef) -> impl Iterator<Item = (&String, &Stri
         "stats_generated",
         "trino_",
     ];
-    table.properties.iter().filter(|(key, _)| {
-        let key = key.to_lowercase();
-        !NAMES.contains(&key.as_str()) && !PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-    })
+    let key = key.to_lowercase();
+    !NAMES.contains(&key.as_str()) && !PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
 fn block(lines: impl IntoIterator<Item = String>) -> String {

@@ -1,11 +1,15 @@
 //! Catalogs of Hive tables. Knows nothing of loads.
 
+mod address;
 #[cfg(test)]
 mod conformance;
 mod ddl;
+mod hive;
+mod http;
 #[cfg(test)]
 pub(crate) mod memory;
 mod sqlite;
+mod trino;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +22,7 @@ use crate::schema::Column;
 
 pub use ddl::Dialect;
 pub(crate) use ddl::ddl;
+pub(crate) use hive::read_thrift_reply;
 
 /// `database.name`, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,6 +108,25 @@ fn no_such_table(name: &TableName) -> Error {
     Error::not_found(format!("the catalog has no table {name}"))
 }
 
+/// A metastore would refuse to create such a table, but only once the load had committed.
+fn refuse_non_ascii(name: &TableName) -> Result<()> {
+    if name.to_string().is_ascii() {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "a Hive Metastore cannot hold {name}: its names have only a to z, digits and _; choose another with --into"
+    )))
+}
+
+/// What stands for null among a partition's values.
+const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+fn value_texts(values: &Values) -> Vec<&str> {
+    (values.iter())
+        .map(|value| value.as_deref().unwrap_or(NULL_VALUE))
+        .collect()
+}
+
 /// The table property that holds the base path of the dataset that owns the table.
 pub(crate) const BASE_PROPERTY: &str = "lakeload.base";
 /// The table property that holds the commit that last changed the definition. It differs in every
@@ -117,7 +141,7 @@ pub(crate) struct Table {
     pub def: TableDef,
     /// Why lakeload cannot read or append to it, such as `an Iceberg table`.
     pub unsupported: Option<String>,
-    /// The catalog's own record of what was read: its version token, and the fields to keep on an alter.
+    /// The version that was read, where the catalog needs more than `def` to tell.
     pub token: Vec<u8>,
 }
 
@@ -175,6 +199,10 @@ pub(crate) fn open(url: &str, trino_catalog: Option<&str>) -> Result<Arc<dyn Cat
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     match scheme.to_ascii_lowercase().as_str() {
         "sqlite" => Ok(Arc::new(sqlite::Sqlite::named(rest)?)),
+        "thrift" => Ok(Arc::new(hive::Hive(hive::Metastore::new(rest)?))),
+        "glue" => Ok(Arc::new(hive::Hive(hive::Glue::new(rest)?))),
+        "trino" | "trino+http" => Ok(Arc::new(trino::Trino::new(rest, false, trino_catalog)?)),
+        "trino+https" => Ok(Arc::new(trino::Trino::new(rest, true, trino_catalog)?)),
         // The text is not shown: it may hold a password.
         _ => Err(Error::usage(
             "the catalog must be sqlite://FILE, thrift://HOST:PORT, trino://USER@HOST:PORT/CATALOG \

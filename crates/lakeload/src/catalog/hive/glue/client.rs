@@ -1,0 +1,201 @@
+//! Signed calls to Glue, with back-off.
+
+use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
+use object_store::client::HttpRequest;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request};
+use serde_json::Value;
+use url::Url;
+
+use crate::catalog::address::{Patience, one_line};
+use crate::catalog::http::Http;
+use crate::error::{Error, Result};
+use crate::storage::{aws_identity, block_on};
+
+/// Why Glue did not do something.
+#[derive(Clone, Debug)]
+pub(super) struct Denial {
+    /// The exception's name, such as `EntityNotFoundException`; empty if no answer came.
+    pub code: String,
+    pub message: String,
+    /// Whether asking again may help.
+    pub passing: bool,
+}
+
+impl Denial {
+    pub(super) fn new(code: &str, message: &str) -> Self {
+        const PASSING: [&str; 6] = [
+            "Throttling",
+            "TooManyRequests",
+            "RequestLimitExceeded",
+            "InternalService",
+            "OperationTimeout",
+            "ResourceNotReady",
+        ];
+        let code = code.rsplit('#').next().unwrap_or_default();
+        let passing = PASSING.iter().any(|start| code.starts_with(start));
+        Self {
+            code: code.into(),
+            message: message.into(),
+            passing,
+        }
+    }
+}
+
+pub(super) struct Client {
+    http: Http,
+    endpoint: Url,
+    region: String,
+    /// Another account's catalog, in place of the caller's own.
+    catalog_id: Option<String>,
+    credentials: AwsCredentialProvider,
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.address())
+    }
+}
+
+fn endpoint(region: &str) -> Option<Url> {
+    let set = ["AWS_ENDPOINT_URL_GLUE", "AWS_ENDPOINT_URL"].into_iter();
+    let set = set
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|url| !url.is_empty());
+    let china = if region.starts_with("cn-") { ".cn" } else { "" };
+    let url =
+        Url::parse(&set.unwrap_or_else(|| format!("https://glue.{region}.amazonaws.com{china}")))
+            .ok()?;
+    let usable = matches!(url.scheme(), "http" | "https")
+        && url.username().is_empty()
+        && url.password().is_none();
+    usable.then_some(url)
+}
+
+impl Client {
+    pub(super) fn new(region: &str, catalog_id: Option<&str>, patience: Patience) -> Result<Self> {
+        let is_region = |text: &String| {
+            !text.is_empty() && text.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+        };
+        let (usual, credentials) = aws_identity()?;
+        let region = if region.is_empty() {
+            usual
+        } else {
+            Some(region.into())
+        };
+        let region = region.filter(is_region).ok_or_else(|| {
+            Error::usage("Glue needs a region: write it as in glue://eu-west-1, or set AWS_REGION")
+        })?;
+        let endpoint = endpoint(&region).ok_or_else(|| {
+            Error::usage(
+                "Glue's endpoint must be http://HOST:PORT or https://HOST, with no user or password: \
+                 check AWS_ENDPOINT_URL_GLUE and AWS_ENDPOINT_URL",
+            )
+        })?;
+        Ok(Self {
+            http: Http::new(&endpoint, None, patience),
+            catalog_id: catalog_id.map(Into::into),
+            endpoint,
+            region,
+            credentials,
+        })
+    }
+
+    pub(super) fn address(&self) -> String {
+        match &self.catalog_id {
+            Some(id) => format!("glue://{}?catalog_id={id}", self.region),
+            None => format!("glue://{}", self.region),
+        }
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        self.http.patience
+    }
+
+    pub(super) fn error(&self, action: &str, denial: &Denial) -> Error {
+        let Denial { code, message, .. } = denial;
+        let mut reason = one_line(format!("{code} {message}").trim());
+        if code.starts_with("AccessDenied") {
+            reason += &format!("; allow glue:{action} in the IAM policy");
+        }
+        Error::unavailable(format!(
+            "catalog {}: {action} failed: {reason}",
+            self.address()
+        ))
+    }
+
+    /// Calls `action` until it is answered or denied for good. Every call must bear repeating.
+    pub(super) fn call(&self, action: &str, mut input: Value) -> Result<Value, Denial> {
+        if let Some(id) = &self.catalog_id {
+            input["CatalogId"] = id.as_str().into();
+        }
+        let body = input.to_string();
+        // Only an update has a condition, which a concurrent change makes false for good.
+        let again = |denial: &Denial| {
+            denial.passing || (denial.code == super::CONCURRENT && action != "UpdateTable")
+        };
+        (self.patience()).retry(
+            || self.attempt(action, &body),
+            |reply| reply.as_ref().is_err_and(again),
+        )
+    }
+
+    fn attempt(&self, action: &str, body: &str) -> Result<Value, Denial> {
+        let request =
+            (self.signed(action, body)).map_err(|error| Denial::new("", &error.to_string()))?;
+        let reply = self.http.send(request).map_err(|lost| Denial {
+            passing: !lost.timed_out,
+            ..Denial::new("", &lost.reason)
+        })?;
+        let output = serde_json::from_slice(&reply.body)
+            .ok()
+            .filter(Value::is_object);
+        match output {
+            Some(output) if reply.status.is_success() => return Ok(output),
+            None if reply.status.is_success() && reply.body.is_empty() => return Ok(Value::Null),
+            _ => {}
+        }
+        let output = output.unwrap_or_default();
+        let mut denial = match output["__type"].as_str() {
+            Some(code) => {
+                let message = output["Message"].as_str().or(output["message"].as_str());
+                // After a wrong signature AWS quotes the request, session token and all.
+                Denial::new(
+                    code,
+                    message
+                        .and_then(|text| text.lines().next())
+                        .unwrap_or_default(),
+                )
+            }
+            None => Denial::new(
+                "",
+                &format!(
+                    "the answer from {} ({}) is not Glue's",
+                    self.endpoint, reply.status
+                ),
+            ),
+        };
+        denial.passing |= reply.status.is_server_error() || reply.status == 429;
+        Err(denial)
+    }
+
+    fn signed(&self, action: &str, body: &str) -> Result<Request, Box<dyn std::error::Error>> {
+        let provider = self.credentials.clone();
+        let credential = block_on(async move { provider.get_credential().await })?;
+        let mut signed = HttpRequest::new(body.to_owned().into());
+        *signed.method_mut() = Method::POST;
+        *signed.uri_mut() = self.endpoint.as_str().parse()?;
+        let headers = signed.headers_mut();
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/x-amz-json-1.1"),
+        );
+        headers.insert("x-amz-target", format!("AWSGlue.{action}").parse()?);
+        AwsAuthorizer::new(&credential, "glue", &self.region).try_authorize(&mut signed, None)?;
+
+        let mut request = Request::new(Method::POST, self.endpoint.clone());
+        *request.headers_mut() = signed.into_parts().0.headers;
+        *request.body_mut() = Some(body.to_owned().into());
+        Ok(request)
+    }
+}

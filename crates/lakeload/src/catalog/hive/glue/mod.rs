@@ -1,0 +1,260 @@
+//! AWS Glue's Data Catalog.
+
+mod client;
+mod shapes;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Service;
+use super::record::{PartitionRecord, TableRecord};
+use crate::catalog::address::Options;
+use crate::catalog::{Partition, TableName, Written, value_texts};
+use crate::error::Result;
+use crate::partition::Values;
+use client::{Client, Denial};
+use shapes::{items, text};
+
+// The most partitions that Glue takes in a call.
+const WRITE_BATCH: usize = 100;
+const DELETE_BATCH: usize = 25;
+const READ_BATCH: usize = 1000;
+
+const MISSING: &str = "EntityNotFoundException";
+const EXISTS: &str = "AlreadyExistsException";
+const CONCURRENT: &str = "ConcurrentModificationException";
+
+#[derive(Debug)]
+pub(in crate::catalog) struct Glue {
+    client: Client,
+    s3a: bool,
+}
+
+/// A request about a table's partitions, with `value` under `key`.
+fn about(name: &TableName, key: &str, value: impl Into<Value>) -> Value {
+    json!({"DatabaseName": name.database, "TableName": name.name, key: value.into()})
+}
+
+fn partition_keys(all: &[Values]) -> Vec<Value> {
+    (all.iter())
+        .map(|values| json!({"Values": value_texts(values)}))
+        .collect()
+}
+
+impl Glue {
+    /// The catalog at `glue://` and then `text`.
+    pub(in crate::catalog) fn new(text: &str) -> Result<Self> {
+        let (region, options) = Options::split(text, &["catalog_id", "s3a", "timeout", "retries"])?;
+        let patience = options.patience(Duration::from_secs(60), 7)?;
+        Ok(Self {
+            s3a: options.flag("s3a")?,
+            client: Client::new(region, options.text("catalog_id"), patience)?,
+        })
+    }
+
+    /// `None` after one of the `harmless` exceptions.
+    fn call_unless(&self, harmless: &[&str], action: &str, input: Value) -> Result<Option<Value>> {
+        match self.client.call(action, input) {
+            Ok(output) => Ok(Some(output)),
+            Err(denial) if harmless.contains(&denial.code.as_str()) => Ok(None),
+            Err(denial) => Err(self.client.error(action, &denial)),
+        }
+    }
+
+    fn expect(&self, action: &str, input: Value) -> Result<Value> {
+        Ok(self.call_unless(&[], action, input)?.unwrap_or_default())
+    }
+
+    fn pages(
+        &self,
+        action: &str,
+        mut input: Value,
+        mut page: impl FnMut(&Value) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let output = self.expect(action, input.clone())?;
+            page(&output)?;
+            match output["NextToken"].as_str() {
+                None | Some("") => return Ok(()),
+                Some(token) => input["NextToken"] = token.into(),
+            }
+        }
+    }
+
+    /// A call that succeeds as a whole and lists the partitions that failed. It is repeated while
+    /// some fail for a passing reason; those that went through then fail as `harmless`.
+    fn batch(&self, harmless: &str, action: &str, input: &Value) -> Result<()> {
+        let attempt = || {
+            let output = self.expect(action, input.clone())?;
+            let denials = items(&output["Errors"]).iter().map(|error| {
+                let detail = &error["ErrorDetail"];
+                Denial::new(&text(&detail["ErrorCode"]), &text(&detail["ErrorMessage"]))
+            });
+            Ok(denials
+                .filter(|denial| denial.code != harmless)
+                .min_by_key(|denial| denial.passing))
+        };
+        let again = |left: &Result<Option<Denial>>| matches!(left, Ok(Some(denial)) if denial.passing || denial.code == CONCURRENT);
+        let left = self.client.patience().retry(attempt, again)?;
+        left.map_or(Ok(()), |denial| Err(self.client.error(action, &denial)))
+    }
+
+    /// Glue may answer for only some of the `keys`, and name the rest.
+    fn get_batch(&self, name: &TableName, mut keys: Vec<Value>) -> Result<Vec<Value>> {
+        const ACTION: &str = "BatchGetPartition";
+        let mut found = Vec::new();
+        while !keys.is_empty() {
+            let stuck = |output: &Value| items(&output["UnprocessedKeys"]).len() >= keys.len();
+            let attempt = || self.expect(ACTION, about(name, "PartitionsToGet", keys.clone()));
+            let output = (self.client.patience())
+                .retry(attempt, |output| output.as_ref().is_ok_and(stuck))?;
+            if stuck(&output) {
+                return Err(self.client.error(
+                    ACTION,
+                    &Denial::new("", "Glue keeps leaving the partitions unprocessed"),
+                ));
+            }
+            found.extend_from_slice(items(&output["Partitions"]));
+            keys = items(&output["UnprocessedKeys"]).to_vec();
+        }
+        Ok(found)
+    }
+}
+
+impl Service for Glue {
+    type Raw = Value;
+
+    fn address(&self) -> String {
+        self.client.address()
+    }
+
+    fn scheme(&self) -> Option<&str> {
+        self.s3a.then_some("s3a://")
+    }
+
+    fn table_names(&self) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        self.pages("GetDatabases", json!({}), |page| {
+            for database in items(&page["DatabaseList"])
+                .iter()
+                .map(|raw| text(&raw["Name"]))
+            {
+                self.pages("GetTables", json!({ "DatabaseName": database }), |page| {
+                    let name = |raw: &Value| TableName {
+                        database: database.clone(),
+                        name: text(&raw["Name"]),
+                    };
+                    names.extend(items(&page["TableList"]).iter().map(name));
+                    Ok(())
+                })?;
+            }
+            Ok(())
+        })?;
+        Ok(names)
+    }
+
+    fn get(&self, name: &TableName) -> Result<Option<TableRecord<Value>>> {
+        let input = json!({"DatabaseName": name.database, "Name": name.name});
+        let output = self.call_unless(&[MISSING], "GetTable", input)?;
+        Ok(output.map(|output| shapes::read_table(name, &output["Table"])))
+    }
+
+    fn create(&self, table: &TableRecord<Value>) -> Result<Written> {
+        let database = &table.name.database;
+        if self
+            .call_unless(&[MISSING], "GetDatabase", json!({ "Name": database }))?
+            .is_none()
+        {
+            self.call_unless(
+                &[EXISTS],
+                "CreateDatabase",
+                json!({"DatabaseInput": {"Name": database}}),
+            )?;
+        }
+        let mut table = table.clone();
+        table.raw = shapes::blank_table(&table);
+        // Glue's own jobs and console go by this.
+        (table.parameters.entry("classification".into())).or_insert("parquet".into());
+        let input = json!({"DatabaseName": database, "TableInput": shapes::write_table(&table)});
+        let created = self.call_unless(&[EXISTS], "CreateTable", input)?;
+        Ok(created.map_or(Written::Stale, |_| Written::Done))
+    }
+
+    fn update(&self, old: &TableRecord<Value>, new: &TableRecord<Value>) -> Result<Written> {
+        // Glue keeps a limited number of versions of a table, and a latest table changes with each load.
+        let mut input = json!({
+            "DatabaseName": old.name.database,
+            "TableInput": shapes::write_table(new),
+            "SkipArchive": true,
+        });
+        if let Some(version) = old.raw["VersionId"].as_str() {
+            input["VersionId"] = version.into();
+        }
+        let updated = self.call_unless(&[CONCURRENT, MISSING], "UpdateTable", input)?;
+        Ok(updated.map_or(Written::Stale, |_| Written::Done))
+    }
+
+    fn delete(&self, name: &TableName) -> Result<()> {
+        let input = json!({"DatabaseName": name.database, "Name": name.name});
+        self.call_unless(&[MISSING], "DeleteTable", input)?;
+        Ok(())
+    }
+
+    fn read_partitions(
+        &self,
+        table: &TableRecord<Value>,
+        wanted: Option<&[Values]>,
+        page: &mut dyn FnMut(Vec<PartitionRecord<Value>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut page = |raw: &[Value]| page(raw.iter().map(shapes::read_partition).collect());
+        let Some(wanted) = wanted else {
+            let input = about(&table.name, "MaxResults", READ_BATCH);
+            return self.pages("GetPartitions", input, |output| {
+                page(items(&output["Partitions"]))
+            });
+        };
+        (wanted.chunks(READ_BATCH))
+            .try_for_each(|batch| page(&self.get_batch(&table.name, partition_keys(batch))?))
+    }
+
+    fn add_partitions(&self, table: &TableRecord<Value>, new: &[Partition]) -> Result<()> {
+        new.chunks(WRITE_BATCH).try_for_each(|batch| {
+            let list: Value = batch
+                .iter()
+                .map(|new| shapes::new_partition(table, new))
+                .collect();
+            self.batch(
+                EXISTS,
+                "BatchCreatePartition",
+                &about(&table.name, "PartitionInputList", list),
+            )
+        })
+    }
+
+    fn retype_partitions(
+        &self,
+        table: &TableRecord<Value>,
+        partitions: Vec<PartitionRecord<Value>>,
+    ) -> Result<()> {
+        let entry = |old: &PartitionRecord<Value>| {
+            let input = shapes::retyped_partition(old, &table.folder.columns);
+            json!({"PartitionValueList": old.raw["Values"], "PartitionInput": input})
+        };
+        partitions.chunks(WRITE_BATCH).try_for_each(|batch| {
+            let entries: Value = batch.iter().map(entry).collect();
+            self.batch(
+                MISSING,
+                "BatchUpdatePartition",
+                &about(&table.name, "Entries", entries),
+            )
+        })
+    }
+
+    fn delete_partitions(&self, table: &TableRecord<Value>, gone: &[Values]) -> Result<()> {
+        gone.chunks(DELETE_BATCH).try_for_each(|batch| {
+            let input = about(&table.name, "PartitionsToDelete", partition_keys(batch));
+            self.batch(MISSING, "BatchDeletePartition", &input)
+        })
+    }
+}

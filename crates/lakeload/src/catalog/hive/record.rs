@@ -1,0 +1,261 @@
+//! Hive's records of tables and partitions, and what they mean.
+
+use std::collections::BTreeMap;
+
+use super::spark;
+use crate::catalog::address::{one_line, plain_location};
+use crate::catalog::{NULL_VALUE, Table, TableDef, TableName};
+use crate::error::{Result, quoted};
+use crate::partition::{self, Values};
+use crate::schema::{Column, ColumnType};
+
+pub(super) const EXTERNAL: &str = "EXTERNAL_TABLE";
+pub(super) const INPUT_FORMAT: &str =
+    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat";
+pub(super) const OUTPUT_FORMAT: &str =
+    "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat";
+pub(super) const SERDE: &str = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe";
+
+/// The longest comment that both the metastore's databases and Glue hold.
+const COMMENT_BYTES: usize = 255;
+/// Parameters that describe the files at a location. Hive answers `count(*)` from them.
+const STATISTICS: [&str; 5] = [
+    "COLUMN_STATS_ACCURATE",
+    "numFiles",
+    "numRows",
+    "rawDataSize",
+    "totalSize",
+];
+
+pub(super) type Parameters = BTreeMap<String, String>;
+
+/// A column as the catalog spells it.
+#[derive(Clone, Debug)]
+pub(in crate::catalog) struct Field {
+    pub name: String,
+    pub type_name: String,
+    pub comment: Option<String>,
+}
+
+impl Field {
+    fn new(column: &Column) -> Self {
+        let comment = column.comment.as_ref().map(|text| {
+            let text = text.replace(char::is_control, " ");
+            text[..text.floor_char_boundary(COMMENT_BYTES)].to_owned()
+        });
+        Self {
+            name: column.name.clone(),
+            type_name: column.column_type.to_string(),
+            comment,
+        }
+    }
+
+    fn column(&self) -> Option<Column> {
+        let mut column = Column::new(self.name.to_lowercase(), self.type_name.parse().ok()?);
+        column.comment = self.comment.clone().filter(|text| !text.is_empty());
+        Some(column)
+    }
+
+    /// Whether the names, types and order are the same.
+    pub(super) fn same(left: &[Self], right: &[Self]) -> bool {
+        left.len() == right.len()
+            && (left.iter().zip(right)).all(|(l, r)| l.name == r.name && l.type_name == r.type_name)
+    }
+}
+
+/// A storage descriptor: where the files are, and what is in them.
+#[derive(Clone, Debug, Default)]
+pub(in crate::catalog) struct Folder {
+    /// As the catalog spells it.
+    pub location: String,
+    pub columns: Vec<Field>,
+    pub input_format: String,
+    pub serde: String,
+    pub bucketed: bool,
+    /// Whether frequent values have folders of their own.
+    pub skewed: bool,
+}
+
+impl Folder {
+    pub(super) fn has_columns_of(&self, other: &Self) -> bool {
+        Field::same(&self.columns, &other.columns)
+    }
+
+    /// What kind of table this is the storage of, unless it is plain Parquet.
+    pub(super) fn unsupported(&self) -> Option<String> {
+        let format = self.input_format.rsplit('.').next().unwrap_or_default();
+        if format.starts_with("Hoodie") {
+            Some("a Hudi table".into())
+        } else if !format.contains("Parquet") || !self.serde.to_lowercase().contains("parquet") {
+            let format = match format.trim_end_matches("InputFormat") {
+                "Orc" => "ORC",
+                "" => "no format",
+                other => other,
+            };
+            Some(format!("a non-Parquet table ({})", one_line(format)))
+        } else if self.bucketed {
+            Some("a bucketed table".into())
+        } else {
+            self.skewed.then(|| "a list-bucketed (skewed) table".into())
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::catalog) struct TableRecord<Raw> {
+    pub name: TableName,
+    pub table_type: String,
+    pub folder: Folder,
+    pub keys: Vec<Field>,
+    pub parameters: Parameters,
+    /// The record as it was read. A write lays the location, columns and parameters over it.
+    pub raw: Raw,
+}
+
+pub(in crate::catalog) struct PartitionRecord<Raw> {
+    pub values: Values,
+    pub folder: Folder,
+    pub raw: Raw,
+}
+
+/// A partition's value, from the text that catalogs hold.
+pub(super) fn value(text: &str) -> Option<String> {
+    (!text.is_empty() && text != NULL_VALUE).then(|| text.into())
+}
+
+impl<Raw: Clone + Default> TableRecord<Raw> {
+    pub(super) fn external(def: &TableDef) -> Self {
+        let mut parameters = def.properties.clone();
+        // Without this the metastore makes the table a managed one, whose files a drop deletes.
+        parameters.insert("EXTERNAL".into(), "TRUE".into());
+        Self {
+            name: def.name.clone(),
+            table_type: EXTERNAL.into(),
+            folder: Folder {
+                location: def.location.clone(),
+                columns: def.columns.iter().map(Field::new).collect(),
+                ..Folder::default()
+            },
+            keys: def.partition_keys.iter().map(Field::new).collect(),
+            parameters,
+            raw: Raw::default(),
+        }
+    }
+
+    pub(super) fn table(&self) -> Table {
+        let columns = |fields: &[Field]| fields.iter().filter_map(Field::column).collect();
+        Table {
+            def: TableDef {
+                name: self.name.clone(),
+                location: plain_location(&self.folder.location),
+                columns: columns(&self.folder.columns),
+                partition_keys: columns(&self.keys),
+                properties: self.parameters.clone(),
+            },
+            unsupported: self.unsupported(),
+            token: Vec::new(),
+        }
+    }
+
+    fn unsupported(&self) -> Option<String> {
+        let is = |key: &str, wanted: &str| {
+            (self.parameters.iter())
+                .any(|(k, value)| k.eq_ignore_ascii_case(key) && value.eq_ignore_ascii_case(wanted))
+        };
+        let format = |name| is("table_type", name) || is(spark::PROVIDER, name);
+        let handler = self
+            .parameters
+            .get("storage_handler")
+            .map_or("", String::as_str);
+        let kinds = [
+            (self.table_type.contains("VIEW"), "a view"),
+            (
+                format("iceberg") || handler.contains("iceberg"),
+                "an Iceberg table",
+            ),
+            (
+                format("delta") || handler.contains("delta"),
+                "a Delta table",
+            ),
+            (format("hudi"), "a Hudi table"),
+            (is("transactional", "true"), "an ACID (transactional) table"),
+            (
+                self.parameters.contains_key(spark::BUCKETS),
+                "a bucketed table",
+            ),
+            (
+                is("projection.enabled", "true"),
+                "a table with partition projection",
+            ),
+            (
+                is(spark::PARTITION_PROVIDER, "filesystem") && !self.keys.is_empty(),
+                "a Spark table whose partitions are not in the catalog",
+            ),
+            (
+                is(spark::PROVIDER, "parquet") && self.folder.input_format.contains("SequenceFile"),
+                "a table that only Spark can read",
+            ),
+        ];
+        let named = kinds
+            .iter()
+            .find(|(is, _)| *is)
+            .map(|(_, kind)| (*kind).into());
+        named.or_else(|| self.folder.unsupported()).or_else(|| {
+            let mut fields = self.folder.columns.iter().chain(&self.keys);
+            let odd = fields.find(|field| field.column().is_none())?;
+            Some(format!(
+                "a table whose column {} has the type {}",
+                quoted(&odd.name),
+                quoted(&odd.type_name)
+            ))
+        })
+    }
+
+    /// This record with the columns and properties of `def`. What does not change keeps its spelling.
+    pub(super) fn altered(&self, def: &TableDef) -> Result<Self> {
+        let known: BTreeMap<_, _> = (self.folder.columns.iter())
+            .map(|field| (field.name.to_lowercase(), field))
+            .collect();
+        let field = |column: &Column| {
+            let mut field = Field::new(column);
+            if let Some(old) = known.get(&column.name) {
+                field.name.clone_from(&old.name);
+                if field.comment.is_none() || column.comment == old.comment {
+                    field.comment.clone_from(&old.comment);
+                }
+                if old
+                    .type_name
+                    .parse::<ColumnType>()
+                    .is_ok_and(|old| old == column.column_type)
+                {
+                    field.type_name.clone_from(&old.type_name);
+                }
+            }
+            field
+        };
+        let mut new = self.clone();
+        new.folder.columns = def.columns.iter().map(field).collect();
+        new.parameters.extend(def.properties.clone());
+        if !new.folder.has_columns_of(&self.folder) {
+            spark::update_schema(&mut new.parameters, def)?;
+        }
+        Ok(new)
+    }
+
+    pub(super) fn move_to(&mut self, location: String) {
+        self.folder.location = location;
+        (self.parameters).retain(|key, _| {
+            !STATISTICS.contains(&key.as_str()) && !key.starts_with(spark::STATISTICS)
+        });
+    }
+
+    /// `a=1/b=x%2Fy`
+    pub(super) fn partition_name(&self, values: &Values) -> String {
+        let keys: Vec<_> = self
+            .keys
+            .iter()
+            .map(|key| key.name.to_lowercase())
+            .collect();
+        partition::path(keys.iter().map(String::as_str), values)
+    }
+}

@@ -1,0 +1,345 @@
+//! The Hive Metastore, by the methods that every version from 2.3 to 4 has.
+
+mod client;
+mod structs;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::time::Duration;
+
+use thrift::protocol::TType;
+
+use super::Service;
+use super::record::{PartitionRecord, TableRecord};
+use crate::catalog::address::{Options, one_line};
+use crate::catalog::{COMMIT_PROPERTY, Partition, TableName, Written, refuse_non_ascii};
+use crate::error::{Error, Result};
+use crate::partition::Values;
+use client::{Client, Thrown};
+use wire::{Struct, Value};
+
+const DEFAULT_PORT: u16 = 9083;
+/// Partitions in a call. The first is the metastore's own default for a batch.
+const READ_BATCH: usize = 300;
+const WRITE_BATCH: usize = 100;
+
+/// When a table was last altered, in seconds.
+const DDL_TIME: &str = "transient_lastDdlTime";
+/// Keeps the metastore from listing the files, for sizes that the next append would make wrong.
+const NO_STATISTICS: (&str, &str) = ("DO_NOT_UPDATE_STATS", "true");
+/// The check of column types by position, under its two names. From Hive 3 on, a client can turn
+/// it off for its own connection.
+const TYPE_CHECK: [&str; 2] = [
+    "metastore.disallow.incompatible.col.type.changes",
+    "hive.metastore.disallow.incompatible.col.type.changes",
+];
+
+#[derive(Debug)]
+pub(in crate::catalog) struct Metastore {
+    client: Client,
+    s3a: bool,
+}
+
+/// The first two arguments of most methods, and the first two fields of most requests.
+fn about(name: &TableName) -> Struct {
+    Struct::new().with(1, &name.database).with(2, &name.name)
+}
+
+fn request(fields: Struct) -> Struct {
+    Struct::new().with(1, fields)
+}
+
+fn environment<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> Struct {
+    Struct::new().with(1, Value::map(properties.into_iter().chain([NO_STATISTICS])))
+}
+
+fn server(text: &str) -> Option<String> {
+    let text = text.trim();
+    let url = url::Url::parse(&format!(
+        "thrift://{}",
+        text.strip_prefix("thrift://").unwrap_or(text)
+    ))
+    .ok()?;
+    let bare = url.username().is_empty() && url.password().is_none() && url.path().len() <= 1;
+    let host = url.host_str().filter(|_| bare)?;
+    Some(format!("{host}:{}", url.port().unwrap_or(DEFAULT_PORT)))
+}
+
+impl Metastore {
+    /// The metastore at `thrift://` and then `text`.
+    pub(in crate::catalog) fn new(text: &str) -> Result<Self> {
+        let (address, options) = Options::split(text, &["s3a", "timeout", "retries"])?;
+        let servers = address.split(',').map(server).collect::<Option<_>>();
+        let servers = servers.ok_or_else(|| {
+            Error::usage(
+                "a metastore's URL is thrift://HOST:PORT, or several of them with commas between",
+            )
+        })?;
+        Ok(Self {
+            client: Client::new(servers, options.patience(Duration::from_secs(120), 4)?),
+            s3a: options.flag("s3a")?,
+        })
+    }
+
+    /// Calls a method whose exception number `harmless` means that there was nothing to do.
+    fn call_unless(
+        &self,
+        harmless: i16,
+        method: &str,
+        arguments: Struct,
+    ) -> Result<Option<Struct>> {
+        match self.client.call(method, arguments)? {
+            Ok(reply) => Ok(Some(reply)),
+            Err(thrown) if thrown.id == harmless => Ok(None),
+            Err(thrown) => Err(self.client.error(method, &thrown.message)),
+        }
+    }
+
+    fn create_database(&self, database: &str) -> Result<()> {
+        const NO_SUCH_OBJECT: i16 = 1;
+        const ALREADY_EXISTS: i16 = 1;
+        let name = Struct::new().with(1, database);
+        if self
+            .call_unless(NO_SUCH_OBJECT, "get_database", name.clone())?
+            .is_none()
+        {
+            let database = name.with(4, structs::no_parameters());
+            self.call_unless(ALREADY_EXISTS, "create_database", request(database))?;
+        }
+        Ok(())
+    }
+
+    fn alter(&self, arguments: &Struct) -> Result<Written> {
+        const METHOD: &str = "alter_table_with_environment_context";
+        let Err(Thrown { message, .. }) = self.client.call(METHOD, arguments.clone())? else {
+            return Ok(Written::Done);
+        };
+        let says = |words| message.contains(words);
+        if says("The table has been modified") || says("doesn't exist") || says("table not found") {
+            Ok(Written::Stale)
+        } else if says("types incompatible") {
+            let setting = TYPE_CHECK[1];
+            Ok(Written::Refused(format!(
+                "{} (the metastore's setting {setting} forbids it)",
+                one_line(&message)
+            )))
+        } else {
+            Err(self.client.error(METHOD, &message))
+        }
+    }
+
+    fn waive_type_check(&self) -> Result<bool> {
+        for key in TYPE_CHECK {
+            let setting = Struct::new().with(1, key).with(2, "false");
+            if self.client.call("setMetaConf", setting)?.is_ok() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Service for Metastore {
+    type Raw = Struct;
+
+    fn address(&self) -> String {
+        self.client.address()
+    }
+
+    fn scheme(&self) -> Option<&str> {
+        self.s3a.then_some("s3a://")
+    }
+
+    fn table_names(&self) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        for database in self
+            .client
+            .expect("get_all_databases", Struct::new())?
+            .texts(0)
+        {
+            let tables = self
+                .client
+                .expect("get_all_tables", Struct::new().with(1, &database))?;
+            names.extend(tables.texts(0).into_iter().map(|name| TableName {
+                database: database.clone(),
+                name,
+            }));
+        }
+        Ok(names)
+    }
+
+    fn get(&self, name: &TableName) -> Result<Option<TableRecord<Struct>>> {
+        const NO_SUCH_OBJECT: i16 = 2;
+        // Without this capability Hive 3 hides an insert-only ACID table behind an error.
+        const INSERT_ONLY_TABLES: Value = Value::I32(2);
+        let capabilities = Value::List(TType::List, TType::I32, vec![INSERT_ONLY_TABLES]);
+        let arguments = request(about(name).with(3, Struct::new().with(1, capabilities)));
+        match self.call_unless(NO_SUCH_OBJECT, "get_table_req", arguments)? {
+            Some(reply) => Ok(Some(structs::read_table(name, reply.child(0).child(1)))),
+            None => refuse_non_ascii(name).map(|()| None),
+        }
+    }
+
+    fn create(&self, table: &TableRecord<Struct>) -> Result<Written> {
+        const ALREADY_EXISTS: i16 = 1;
+        self.create_database(&table.name.database)?;
+        let owner = ["HADOOP_USER_NAME", "USER"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok());
+        let mut table = table.clone();
+        table.raw = structs::blank_table(&table, owner.as_deref().unwrap_or("lakeload"));
+        table
+            .parameters
+            .insert(NO_STATISTICS.0.into(), NO_STATISTICS.1.into());
+        let arguments = request(structs::write_table(&table)).with(2, environment([]));
+        let created = self.call_unless(
+            ALREADY_EXISTS,
+            "create_table_with_environment_context",
+            arguments,
+        )?;
+        Ok(created.map_or(Written::Stale, |_| Written::Done))
+    }
+
+    fn update(&self, old: &TableRecord<Struct>, new: &TableRecord<Struct>) -> Result<Written> {
+        // Others' tables have no commit, so the time of the last change must move with each.
+        let last = old
+            .parameters
+            .get(DDL_TIME)
+            .and_then(|time| time.parse::<i64>().ok());
+        let now = chrono::Utc::now()
+            .timestamp()
+            .max(last.unwrap_or_default().saturating_add(1));
+        let mut new = new.clone();
+        new.parameters.insert(DDL_TIME.into(), now.to_string());
+        let expected = [COMMIT_PROPERTY, DDL_TIME].into_iter().find_map(|key| {
+            let value = old.parameters.get(key)?.as_str();
+            Some([
+                ("expected_parameter_key", key),
+                ("expected_parameter_value", value),
+            ])
+        });
+        let arguments = about(&old.name)
+            .with(3, structs::write_table(&new))
+            .with(4, environment(expected.into_iter().flatten()));
+        let written = self.alter(&arguments)?;
+        if !matches!(written, Written::Refused(_)) || !self.waive_type_check()? {
+            return Ok(written);
+        }
+        let written = self.alter(&arguments);
+        self.client.disconnect();
+        written
+    }
+
+    fn delete(&self, name: &TableName) -> Result<()> {
+        const NO_SUCH_OBJECT: i16 = 1;
+        const DELETE_DATA: i16 = 3;
+        self.call_unless(
+            NO_SUCH_OBJECT,
+            "drop_table",
+            about(name).with(DELETE_DATA, false),
+        )?;
+        Ok(())
+    }
+
+    fn read_partitions(
+        &self,
+        table: &TableRecord<Struct>,
+        wanted: Option<&[Values]>,
+        page: &mut dyn FnMut(Vec<PartitionRecord<Struct>>) -> Result<()>,
+    ) -> Result<()> {
+        const NO_LIMIT: Value = Value::I16(-1);
+        let names = match wanted {
+            Some(wanted) => wanted
+                .iter()
+                .map(|values| table.partition_name(values))
+                .collect(),
+            None => (self
+                .client
+                .expect("get_partition_names", about(&table.name).with(3, NO_LIMIT))?)
+            .texts(0),
+        };
+        for batch in names.chunks(READ_BATCH) {
+            let arguments = about(&table.name).with(3, Value::texts(batch));
+            let reply = self.client.expect("get_partitions_by_names", arguments)?;
+            page(reply.children(0).map(structs::read_partition).collect())?;
+        }
+        Ok(())
+    }
+
+    fn add_partitions(&self, table: &TableRecord<Struct>, new: &[Partition]) -> Result<()> {
+        const IF_NOT_EXISTS: i16 = 4;
+        const NEED_RESULT: i16 = 5;
+        for batch in new.chunks(WRITE_BATCH) {
+            let partitions = batch.iter().map(|new| structs::new_partition(table, new));
+            let fields = about(&table.name)
+                .with(3, Value::structs(partitions))
+                .with(IF_NOT_EXISTS, true)
+                .with(NEED_RESULT, false);
+            self.client.expect("add_partitions_req", request(fields))?;
+        }
+        Ok(())
+    }
+
+    fn retype_partitions(
+        &self,
+        table: &TableRecord<Struct>,
+        partitions: Vec<PartitionRecord<Struct>>,
+    ) -> Result<()> {
+        for batch in partitions.chunks(WRITE_BATCH) {
+            let retyped = (batch.iter())
+                .map(|old| structs::retyped_partition(&old.raw, &table.folder.columns));
+            let arguments = about(&table.name)
+                .with(3, Value::structs(retyped))
+                .with(4, environment([]));
+            self.client
+                .expect("alter_partitions_with_environment_context", arguments)?;
+        }
+        Ok(())
+    }
+
+    fn delete_partitions(&self, table: &TableRecord<Struct>, gone: &[Values]) -> Result<()> {
+        const DELETE_DATA: i16 = 4;
+        const IF_EXISTS: i16 = 5;
+        const NEED_RESULT: i16 = 8;
+        for batch in gone.chunks(WRITE_BATCH) {
+            let names = Value::texts(batch.iter().map(|values| table.partition_name(values)));
+            let fields = about(&table.name)
+                .with(3, Struct::new().with(1, names))
+                .with(DELETE_DATA, false)
+                .with(IF_EXISTS, true)
+                .with(NEED_RESULT, false);
+            self.client.expect("drop_partitions_req", request(fields))?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes any bytes as a metastore's reply, as far as a catalog call would. For fuzzing.
+pub(crate) fn read_thrift_reply(bytes: &[u8]) {
+    let Ok(reply) = wire::Message::read(bytes) else {
+        return;
+    };
+    let again = reply
+        .to_bytes()
+        .and_then(|bytes| wire::Message::read(&bytes[..]));
+    assert_eq!(
+        again.ok().as_ref(),
+        Some(&reply),
+        "a record must be written back as it was read"
+    );
+    let name = TableName {
+        database: "d".into(),
+        name: "t".into(),
+    };
+    let record = structs::read_table(&name, reply.body.child(0).child(1));
+    let mut def = record.table().def;
+    def.columns.reverse();
+    if let Ok(altered) = record.altered(&def) {
+        structs::write_table(&altered);
+    }
+    for partition in reply.body.children(0).map(structs::read_partition) {
+        record.partition_name(&partition.values);
+        partition.folder.unsupported();
+    }
+}

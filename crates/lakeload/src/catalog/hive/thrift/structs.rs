@@ -1,0 +1,192 @@
+//! The metastore's structs, by the field numbers of `hive_metastore.thrift`.
+
+use std::collections::BTreeMap;
+
+use super::wire::{Struct, Value};
+use crate::catalog::hive::record::{
+    self, Field, Folder, INPUT_FORMAT, OUTPUT_FORMAT, PartitionRecord, SERDE, TableRecord,
+};
+use crate::catalog::{Partition, TableName, value_texts};
+
+mod field {
+    pub const NAME: i16 = 1;
+    pub const TYPE: i16 = 2;
+    pub const COMMENT: i16 = 3;
+}
+
+mod serde {
+    pub const NAME: i16 = 1;
+    pub const LIBRARY: i16 = 2;
+    pub const PARAMETERS: i16 = 3;
+}
+
+mod storage {
+    pub const COLUMNS: i16 = 1;
+    pub const LOCATION: i16 = 2;
+    pub const INPUT_FORMAT: i16 = 3;
+    pub const OUTPUT_FORMAT: i16 = 4;
+    pub const BUCKET_COUNT: i16 = 6;
+    pub const SERDE: i16 = 7;
+    pub const BUCKET_COLUMNS: i16 = 8;
+    pub const SORT_COLUMNS: i16 = 9;
+    pub const PARAMETERS: i16 = 10;
+    pub const SUBDIRECTORIES: i16 = 12;
+}
+
+mod table {
+    pub const NAME: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const OWNER: i16 = 3;
+    pub const STORAGE: i16 = 7;
+    pub const KEYS: i16 = 8;
+    pub const PARAMETERS: i16 = 9;
+    pub const TYPE: i16 = 12;
+    pub const CATALOG: i16 = 17;
+}
+
+mod partition {
+    pub const VALUES: i16 = 1;
+    pub const DATABASE: i16 = 2;
+    pub const TABLE: i16 = 3;
+    pub const STORAGE: i16 = 6;
+    pub const PARAMETERS: i16 = 7;
+    pub const CATALOG: i16 = 9;
+}
+
+/// The parameter of Spark's serde that repeats the location.
+const SPARK_PATH: &str = "path";
+
+pub(super) fn no_parameters() -> Value {
+    Value::map::<&str>([])
+}
+
+fn read_fields(parent: &Struct, id: i16) -> Vec<Field> {
+    let read = |raw: &Struct| Field {
+        name: raw.text(field::NAME),
+        type_name: raw.text(field::TYPE),
+        comment: raw.get(field::COMMENT).map(|_| raw.text(field::COMMENT)),
+    };
+    parent.children(id).map(read).collect()
+}
+
+/// `parent` with these fields as its list `id`, each laid over the one of its name.
+fn with_fields(parent: Struct, id: i16, fields: &[Field]) -> Struct {
+    let known: BTreeMap<_, _> = (parent.children(id))
+        .map(|raw| (raw.text(field::NAME), raw))
+        .collect();
+    let list = Value::structs(fields.iter().map(|new| {
+        let raw = known.get(&new.name).copied().cloned().unwrap_or_default();
+        let raw = raw
+            .with(field::NAME, &new.name)
+            .with(field::TYPE, &new.type_name);
+        match &new.comment {
+            Some(comment) => raw.with(field::COMMENT, comment),
+            None => raw,
+        }
+    }));
+    parent.with(id, list)
+}
+
+fn read_folder(raw: &Struct) -> Folder {
+    Folder {
+        location: raw.text(storage::LOCATION),
+        columns: read_fields(raw, storage::COLUMNS),
+        input_format: raw.text(storage::INPUT_FORMAT),
+        serde: raw.child(storage::SERDE).text(serde::LIBRARY),
+        bucketed: !raw.texts(storage::BUCKET_COLUMNS).is_empty(),
+        skewed: raw.get(storage::SUBDIRECTORIES) == Some(&Value::Bool(true)),
+    }
+}
+
+pub(super) fn read_table(name: &TableName, raw: &Struct) -> TableRecord<Struct> {
+    TableRecord {
+        name: name.clone(),
+        table_type: raw.text(table::TYPE),
+        folder: read_folder(raw.child(table::STORAGE)),
+        keys: read_fields(raw, table::KEYS),
+        parameters: raw.map(table::PARAMETERS),
+        raw: raw.clone(),
+    }
+}
+
+pub(super) fn read_partition(raw: &Struct) -> PartitionRecord<Struct> {
+    let values = raw.texts(partition::VALUES);
+    PartitionRecord {
+        values: values.iter().map(|text| record::value(text)).collect(),
+        folder: read_folder(raw.child(partition::STORAGE)),
+        raw: raw.clone(),
+    }
+}
+
+/// What a new Parquet table has besides its location, columns and parameters.
+pub(super) fn blank_table(record: &TableRecord<Struct>, owner: &str) -> Struct {
+    let serde = Struct::new()
+        .with(serde::NAME, &record.name.name)
+        .with(serde::LIBRARY, SERDE)
+        .with(
+            serde::PARAMETERS,
+            Value::map([("serialization.format", "1")]),
+        );
+    let storage = Struct::new()
+        .with(storage::INPUT_FORMAT, INPUT_FORMAT)
+        .with(storage::OUTPUT_FORMAT, OUTPUT_FORMAT)
+        .with(storage::BUCKET_COUNT, Value::I32(-1))
+        .with(storage::SERDE, serde)
+        .with(storage::BUCKET_COLUMNS, Value::texts([""; 0]))
+        .with(storage::SORT_COLUMNS, Value::structs([]))
+        .with(storage::PARAMETERS, no_parameters());
+    with_fields(Struct::new(), table::KEYS, &record.keys)
+        .with(table::NAME, &record.name.name)
+        .with(table::DATABASE, &record.name.database)
+        .with(table::OWNER, owner)
+        .with(table::TYPE, &record.table_type)
+        .with(table::STORAGE, storage)
+}
+
+pub(super) fn write_table(record: &TableRecord<Struct>) -> Struct {
+    let Folder {
+        location, columns, ..
+    } = &record.folder;
+    let mut raw = record.raw.child(table::STORAGE).clone();
+    let mut options = raw.child(storage::SERDE).map(serde::PARAMETERS);
+    if let Some(path) = options.get_mut(SPARK_PATH)
+        && raw.text(storage::LOCATION) != *location
+    {
+        path.clone_from(location);
+        let serde = raw.child(storage::SERDE).clone();
+        raw = raw.with(
+            storage::SERDE,
+            serde.with(serde::PARAMETERS, Value::map(&options)),
+        );
+    }
+    let raw = with_fields(raw, storage::COLUMNS, columns).with(storage::LOCATION, location);
+    (record.raw.clone())
+        .with(table::STORAGE, raw)
+        .with(table::PARAMETERS, Value::map(&record.parameters))
+}
+
+pub(super) fn new_partition(of: &TableRecord<Struct>, new: &Partition) -> Struct {
+    let storage = of.raw.child(table::STORAGE).clone();
+    let raw = Struct::new()
+        .with(partition::VALUES, Value::texts(value_texts(&new.values)))
+        .with(partition::DATABASE, &of.name.database)
+        .with(partition::TABLE, &of.name.name)
+        .with(
+            partition::STORAGE,
+            storage.with(storage::LOCATION, &new.location),
+        )
+        .with(partition::PARAMETERS, no_parameters());
+    match of.raw.get(table::CATALOG) {
+        Some(catalog) => raw.with(partition::CATALOG, catalog.clone()),
+        None => raw,
+    }
+}
+
+pub(super) fn retyped_partition(raw: &Struct, columns: &[Field]) -> Struct {
+    let storage = with_fields(
+        raw.child(partition::STORAGE).clone(),
+        storage::COLUMNS,
+        columns,
+    );
+    raw.clone().with(partition::STORAGE, storage)
+}

@@ -1,0 +1,300 @@
+//! Trino's HTTP protocol: a statement is posted, and its results are followed page by page.
+
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Method, Request, StatusCode};
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use crate::catalog::address::{Options, Patience, one_line};
+use crate::catalog::http::{Http, NoReply, Reply};
+use crate::error::{Error, Result, quoted};
+
+/// What Trino says when it denies something, and the catalog setting that allows it.
+const SETTINGS: [(&str, &str); 7] = [
+    ("Cannot drop table", "hive.allow-drop-table=true"),
+    ("Cannot add a column", "hive.allow-add-column=true"),
+    ("Cannot drop a column", "hive.allow-drop-column=true"),
+    ("Cannot comment table", "hive.allow-comment-table=true"),
+    (
+        "register_partition procedure is disabled",
+        "hive.allow-register-partition-procedure=true",
+    ),
+    (
+        "Cannot create non-managed",
+        "hive.non-managed-table-creates-enabled=true",
+    ),
+    ("Access Denied", "hive.security=allow-all"),
+];
+
+/// A statement that Trino took, and failed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Failure {
+    #[serde(rename = "errorName")]
+    pub name: String,
+    pub message: String,
+}
+
+impl Failure {
+    /// Whether the table, or its schema, does not exist.
+    pub(super) fn is_missing(&self) -> bool {
+        matches!(
+            &*self.name,
+            "NOT_FOUND" | "TABLE_NOT_FOUND" | "SCHEMA_NOT_FOUND"
+        )
+    }
+
+    pub(super) fn is_duplicate(&self) -> bool {
+        self.name.ends_with("ALREADY_EXISTS")
+    }
+
+    pub(super) fn is_denial(&self) -> bool {
+        self.name == "PERMISSION_DENIED"
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Rows {
+    pub columns: Vec<String>,
+    /// Values that are not text count as null.
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+pub(super) type Answer = Result<Rows, Failure>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    #[serde(rename = "id")]
+    _id: String,
+    next_uri: Option<String>,
+    columns: Option<Vec<Value>>,
+    data: Option<Vec<Vec<Value>>>,
+    error: Option<Failure>,
+}
+
+#[derive(Debug)]
+pub(super) struct Client {
+    http: Http,
+    server: Url,
+    pub catalog: String,
+    /// The credentials among them are marked as sensitive, which keeps them out of `Debug`.
+    headers: HeaderMap,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+/// Who is asking. Secrets from the environment are sent only over TLS.
+fn identity(url: &Url, tls: bool) -> Result<HeaderMap> {
+    if url.password().is_some() && !tls {
+        return Err(Error::usage(
+            "Trino takes a password only over TLS: write trino+https://",
+        ));
+    }
+    let user = Some(decoded(url.username())).filter(|user| !user.is_empty());
+    let basic = |password: String| {
+        let user = user.as_ref().ok_or_else(|| {
+            Error::usage("a password needs a user, as in trino+https://USER@HOST:PORT/CATALOG")
+        })?;
+        let pair = base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"));
+        Ok::<_, Error>(format!("Basic {pair}"))
+    };
+    let authorization = match (url.password(), variable("TRINO_TOKEN")) {
+        _ if !tls => None,
+        (Some(password), _) => Some(basic(decoded(password))?),
+        (None, Some(token)) => Some(format!("Bearer {}", token.trim())),
+        (None, None) => variable("TRINO_PASSWORD").map(basic).transpose()?,
+    };
+    let header = |text: &str| {
+        HeaderValue::from_str(text)
+            .map_err(|_| Error::usage("Trino's user or token holds a control character"))
+    };
+    let mut headers = HeaderMap::new();
+    headers.insert("x-trino-source", HeaderValue::from_static("lakeload"));
+    // A token names its own user.
+    if let Some(user) = user
+        .as_deref()
+        .or(authorization.is_none().then_some("lakeload"))
+    {
+        headers.insert("x-trino-user", header(user)?);
+    }
+    if let Some(authorization) = authorization {
+        let mut value = header(&authorization)?;
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
+    }
+    Ok(headers)
+}
+
+fn certificates(file: &str) -> Result<Vec<Certificate>> {
+    let wrong =
+        |why: &str| Error::usage(format!("the catalog's option ca={}: {why}", quoted(file)));
+    let bytes = std::fs::read(file).map_err(|error| wrong(&error.to_string()))?;
+    let found = Certificate::from_pem_bundle(&bytes)
+        .ok()
+        .filter(|found| !found.is_empty());
+    found.ok_or_else(|| wrong("the file holds no PEM certificate"))
+}
+
+impl Client {
+    /// The catalog at `trino://` or `trino+https://` and then `text`.
+    pub(super) fn new(
+        text: &str,
+        tls: bool,
+        default_catalog: Option<&str>,
+    ) -> Result<(Self, Options)> {
+        let malformed = || {
+            Error::usage(
+                "Trino's URL is trino://USER@HOST:PORT/CATALOG, or trino+https:// for TLS; write \
+                 a password's / ? # and @ as %2F %3F %23 and %40, or set TRINO_PASSWORD",
+            )
+        };
+        let (address, options) = Options::split(text, &["ca", "s3a", "timeout", "retries"])?;
+        let url = Url::parse(&format!("trino://{address}")).map_err(|_| malformed())?;
+        let path = url.path().trim_start_matches('/');
+        let host = url
+            .host_str()
+            .filter(|_| !path.contains(['/', '@']) && url.fragment().is_none());
+        let (scheme, port) = if tls { ("https", 443) } else { ("http", 8080) };
+        let server = format!(
+            "{scheme}://{}:{}/v1/statement",
+            host.ok_or_else(malformed)?,
+            url.port().unwrap_or(port)
+        );
+        let server = Url::parse(&server).map_err(|_| malformed())?;
+        let catalog = if path.is_empty() {
+            default_catalog.unwrap_or("hive").into()
+        } else {
+            decoded(path)
+        };
+        let roots = options.text("ca").map(certificates).transpose()?;
+        let patience = options.patience(Duration::from_secs(600), 4)?;
+        let client = Self {
+            http: Http::new(&server, roots, patience),
+            headers: identity(&url, tls)?,
+            catalog: catalog.to_lowercase(),
+            server,
+        };
+        Ok((client, options))
+    }
+
+    pub(super) fn address(&self) -> String {
+        let tls = if self.server.scheme() == "https" {
+            "+https"
+        } else {
+            ""
+        };
+        format!("trino{tls}://{}/{}", self.server.authority(), self.catalog)
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        self.http.patience
+    }
+
+    pub(super) fn error(&self, reason: &str) -> Error {
+        Error::unavailable(format!("catalog {}: {}", self.address(), one_line(reason)))
+    }
+
+    pub(super) fn explain(&self, failure: &Failure) -> Error {
+        let message = &failure.message;
+        self.error(&match SETTINGS.iter().find(|(words, _)| message.contains(words)) {
+            Some((_, setting)) => format!(
+                "{message}; set {setting} in Trino's {}.properties, or allow it in your access rules",
+                self.catalog
+            ),
+            None => message.clone(),
+        })
+    }
+
+    /// As [`run`](Self::run), where any failure is an error.
+    pub(super) fn expect(&self, sql: &str) -> Result<Rows> {
+        self.run(sql)?.map_err(|failure| self.explain(&failure))
+    }
+
+    /// Runs a statement to its end.
+    pub(super) fn run(&self, sql: &str) -> Result<Answer> {
+        let not_started = |answer: &Result<Answer>| matches!(answer, Ok(Err(failure)) if matches!(&*failure.name, "SERVER_STARTING_UP" | "QUERY_QUEUE_FULL"));
+        self.http.patience.retry(|| self.follow(sql), not_started)
+    }
+
+    fn follow(&self, sql: &str) -> Result<Answer> {
+        let started = Instant::now();
+        let mut found = Rows::default();
+        let mut page = self.page(&self.server, Some(sql))?;
+        loop {
+            if let Some(failure) = page.error {
+                return Ok(Err(failure));
+            }
+            let text = |value: &Value| value.as_str().map(String::from);
+            if let Some(columns) = page.columns {
+                found.columns = columns
+                    .iter()
+                    .filter_map(|column| text(&column["name"]))
+                    .collect();
+            }
+            let rows = page.data.iter().flatten();
+            found
+                .rows
+                .extend(rows.map(|row| row.iter().map(text).collect()));
+            let Some(next) = page.next_uri else {
+                return Ok(Ok(found));
+            };
+            let next = Url::parse(&next).map_err(|_| self.error("the answer is not Trino's"))?;
+            if started.elapsed() > self.http.patience.timeout {
+                self.http.send(self.request(Method::DELETE, &next)).ok();
+                return Err(self.error("a statement did not end in time; ?timeout= allows longer"));
+            }
+            page = self.page(&next, None)?;
+        }
+    }
+
+    fn request(&self, method: Method, url: &Url) -> Request {
+        let mut request = Request::new(method, url.clone());
+        *request.headers_mut() = self.headers.clone();
+        // A gateway may send us on to another server, whose links carry their own authority.
+        if url.origin() != self.server.origin() {
+            request.headers_mut().remove(AUTHORIZATION);
+        }
+        request
+    }
+
+    fn page(&self, url: &Url, sql: Option<&str>) -> Result<Page> {
+        let attempt = || {
+            let mut request = self.request(sql.map_or(Method::GET, |_| Method::POST), url);
+            *request.body_mut() = sql.map(|sql| sql.to_owned().into());
+            self.http.send(request)
+        };
+        // A posted statement starts only when its first link is followed, so posting twice is safe.
+        let again = |reply: &Result<Reply, NoReply>| match reply {
+            Ok(reply) => matches!(reply.status.as_u16(), 429 | 502..=504),
+            Err(lost) => !lost.timed_out,
+        };
+        let reply = self.http.patience.retry(attempt, again).map_err(|lost| {
+            let hint = if lost.reason.contains("certificate") {
+                "; ?ca=FILE names the authority to trust"
+            } else {
+                ""
+            };
+            self.error(&format!("cannot reach Trino: {}{hint}", lost.reason))
+        })?;
+        match reply.status {
+            StatusCode::OK => serde_json::from_slice(&reply.body).map_err(|_| self.error("the answer is not Trino's; check the port")),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.error(&format!(
+                "Trino does not accept the credentials ({}): use trino+https://USER@HOST, with TRINO_PASSWORD or TRINO_TOKEN set",
+                reply.status
+            ))),
+            status => Err(self.error(&format!("Trino answered {status}"))),
+        }
+    }
+}

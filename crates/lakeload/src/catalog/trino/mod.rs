@@ -1,0 +1,360 @@
+//! A Hive catalog, reached only through Trino's SQL.
+
+mod client;
+mod partitions;
+mod relation;
+mod shown;
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+use super::address::spelled_location;
+use super::{
+    Catalog, Dialect, Partition, ROLE_PROPERTY, Table, TableDef, TableName, Written, ddl,
+    refuse_new_keys, refuse_non_ascii, same_columns,
+};
+use crate::error::{Error, Result, quoted};
+use crate::partition::Values;
+use client::{Answer, Client, Rows};
+use relation::{Properties, Relation};
+
+const SQL: Dialect = Dialect::Trino;
+
+#[derive(Debug)]
+pub(super) struct Trino {
+    client: Client,
+    /// The start of the S3 locations that Trino is given.
+    scheme: &'static str,
+    /// The digits of a second in the catalog's timestamps, as far as is known.
+    precision: AtomicU8,
+    /// Whether the catalog has been seen to be one of the Hive connector.
+    checked: AtomicBool,
+}
+
+fn is_latest(def: &TableDef) -> bool {
+    def.properties
+        .get(ROLE_PROPERTY)
+        .is_some_and(|role| role == "latest")
+}
+
+impl Trino {
+    pub(super) fn new(text: &str, tls: bool, default_catalog: Option<&str>) -> Result<Self> {
+        let (client, options) = Client::new(text, tls, default_catalog)?;
+        Ok(Self {
+            client,
+            scheme: if options.flag("s3a")? {
+                "s3a://"
+            } else {
+                "s3://"
+            },
+            precision: AtomicU8::new(3),
+            checked: AtomicBool::new(false),
+        })
+    }
+
+    fn schema(&self, database: &str) -> String {
+        format!(
+            "{}.{}",
+            SQL.identifier(&self.client.catalog),
+            SQL.identifier(database)
+        )
+    }
+
+    fn qualified(&self, name: &TableName) -> String {
+        format!(
+            "{}.{}",
+            self.schema(&name.database),
+            SQL.identifier(&name.name)
+        )
+    }
+
+    /// One of the tables that Trino offers about a table, such as `orders$partitions`.
+    fn companion(&self, name: &TableName, kind: &str) -> String {
+        let table = SQL.identifier(&format!("{}${kind}", name.name));
+        format!("{}.{table}", self.schema(&name.database))
+    }
+
+    fn unless_missing(&self, sql: &str) -> Result<Option<Rows>> {
+        match self.client.run(sql)? {
+            Ok(rows) => Ok(Some(rows)),
+            Err(failure) if failure.is_missing() => Ok(None),
+            Err(failure) => Err(self.client.explain(&failure)),
+        }
+    }
+
+    /// Trino reports a missing catalog as a missing table, which would show only after a commit.
+    fn check_catalog(&self) -> Result<()> {
+        if self.checked.load(Relaxed) {
+            return Ok(());
+        }
+        let sql = "SELECT catalog_name FROM system.metadata.table_properties \
+                   WHERE property_name = 'external_location'";
+        // Access rules may hide the system catalog.
+        if let Ok(Rows { rows, .. }) = self.client.run(sql)? {
+            let catalogs: Vec<_> = rows.into_iter().flatten().flatten().collect();
+            if !catalogs.contains(&self.client.catalog) {
+                return Err(self.client.error(&format!(
+                    "Trino has no Hive catalog {} for this user; it has [{}]",
+                    quoted(&self.client.catalog),
+                    catalogs.join(", ")
+                )));
+            }
+        }
+        self.checked.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Runs a statement that spells out the timestamp type. A catalog takes only its own precision,
+    /// and says which that is when it is given another.
+    fn run_typed(&self, sql: impl Fn(&str) -> String) -> Result<Answer> {
+        const PRECISIONS: [(&str, u8); 3] =
+            [("MILLISECONDS", 3), ("MICROSECONDS", 6), ("NANOSECONDS", 9)];
+        let run = || {
+            self.client.run(&sql(&format!(
+                "timestamp({})",
+                self.precision.load(Relaxed)
+            )))
+        };
+        let answer = run()?;
+        let message = answer.as_ref().err().map_or("", |failure| &failure.message);
+        let named =
+            |(unit, _): &(&str, u8)| message.contains(&format!("configured precision is {unit}"));
+        let Some((_, digits)) = PRECISIONS.into_iter().find(named) else {
+            return Ok(answer);
+        };
+        self.precision.store(digits, Relaxed);
+        run()
+    }
+
+    fn created(&self, answer: Answer) -> Result<Written> {
+        match answer {
+            Ok(_) => Ok(Written::Done),
+            Err(failure) if failure.is_duplicate() => Ok(Written::Stale),
+            Err(failure) => Err(self.client.explain(&failure)),
+        }
+    }
+
+    /// `like` is a location in the S3 scheme to use.
+    fn create_plain(&self, def: &TableDef, noted: &Properties, like: &str) -> Result<Written> {
+        let mut def = def.clone();
+        def.location = spelled_location(&def.location, like);
+        let name = self.qualified(&def.name);
+        let comment = (!noted.is_empty()).then(|| relation::comment("", noted));
+        let create = || {
+            self.run_typed(|timestamp| ddl::trino_table(&name, &def, comment.as_deref(), timestamp))
+        };
+        let mut answer = create()?;
+        if answer.as_ref().is_err_and(|failure| failure.is_missing()) {
+            let schema = format!(
+                "CREATE SCHEMA IF NOT EXISTS {}",
+                self.schema(&def.name.database)
+            );
+            let _ = self.created(self.client.run(&schema)?)?;
+            answer = create()?;
+        }
+        self.created(answer)
+    }
+
+    /// Makes the table for this version, then points the view at it in one step.
+    fn put_view(&self, def: &TableDef, old: Option<&Relation>) -> Result<Written> {
+        let version = relation::version(def);
+        let like = old
+            .map(|old| old.location.as_str())
+            .filter(|_| self.scheme == "s3://");
+        let _ = self.create_plain(&version, &Properties::new(), like.unwrap_or(self.scheme))?;
+        let comment = relation::comment(old.map_or("", |old| &old.comment), &def.properties);
+        self.created(self.client.run(&format!(
+            "CREATE {}VIEW {} COMMENT {} AS SELECT * FROM {}",
+            old.map_or("", |_| "OR REPLACE "),
+            self.qualified(&def.name),
+            SQL.literal(&comment),
+            self.qualified(&version.name)
+        ))?)
+    }
+
+    /// Adds or drops columns at the end, a statement each, and then notes the properties. If it
+    /// stops half-way, the next alter goes on from there.
+    fn alter_plain(&self, old: &Relation, def: &TableDef) -> Result<Written> {
+        let (before, name) = (&old.table.def, self.qualified(&def.name));
+        let shared = before.columns.len().min(def.columns.len());
+        let refusal = if is_latest(def) {
+            Some("through Trino a latest table is a view, and a view cannot replace a table")
+        } else if before.location != def.location {
+            Some("Trino cannot move a table")
+        } else if !same_columns(&before.columns[..shared], &def.columns[..shared]) {
+            Some("Trino cannot change the types or the order of a table's columns")
+        } else {
+            None
+        };
+        if let Some(reason) = refusal {
+            return Ok(Written::Refused(reason.into()));
+        }
+        for column in &def.columns[shared..] {
+            let add = |timestamp: &str| {
+                format!(
+                    "ALTER TABLE {name} ADD COLUMN {}",
+                    SQL.column(column, timestamp)
+                )
+            };
+            if self.created(self.run_typed(add)?)? == Written::Stale {
+                return Ok(Written::Stale);
+            }
+        }
+        for column in before.columns[shared..].iter().rev() {
+            let column = SQL.identifier(&column.name);
+            self.client.expect(&format!(
+                "ALTER TABLE {name} DROP COLUMN IF EXISTS {column}"
+            ))?;
+        }
+        let mut noted = old.noted.clone();
+        let changed = (def.properties.iter())
+            .filter(|(key, value)| before.properties.get(*key) != Some(value));
+        noted.extend(changed.map(|(key, value)| (key.clone(), value.clone())));
+        if noted != old.noted {
+            let comment = SQL.literal(&relation::comment(&old.comment, &noted));
+            self.client
+                .expect(&format!("COMMENT ON TABLE {name} IS {comment}"))?;
+        }
+        Ok(Written::Done)
+    }
+
+    /// Drops the tables under a view whose names start with one of the `prefixes`.
+    fn drop_versions(&self, view: &TableName, prefixes: &[String]) -> Result<()> {
+        let listed =
+            self.unless_missing(&format!("SHOW TABLES FROM {}", self.schema(&view.database)))?;
+        for name in listed
+            .unwrap_or_default()
+            .rows
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if relation::is_version(&name) && prefixes.iter().any(|prefix| name.starts_with(prefix))
+            {
+                let table = self.qualified(&TableName {
+                    name,
+                    ..view.clone()
+                });
+                self.unless_missing(&format!("DROP TABLE IF EXISTS {table}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Catalog for Trino {
+    fn address(&self) -> String {
+        self.client.address()
+    }
+
+    fn list_tables(&self) -> Result<Vec<TableName>> {
+        let found = self.client.expect(&format!(
+            "SELECT table_schema, table_name FROM {}.tables WHERE table_schema <> 'information_schema'",
+            self.schema("information_schema")
+        ))?;
+        let names = found.rows.into_iter().filter_map(|mut row| {
+            let name = row.pop()?.filter(|name| !relation::is_version(name))?;
+            Some(TableName {
+                database: row.pop()??,
+                name,
+            })
+        });
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn get_table(&self, name: &TableName) -> Result<Option<Table>> {
+        let found = self.relation(name)?;
+        if found.is_none() {
+            self.check_catalog()?;
+            refuse_non_ascii(name)?;
+        }
+        Ok(found.map(|relation| relation.table))
+    }
+
+    fn create_table(&self, def: &TableDef) -> Result<Written> {
+        if is_latest(def) {
+            return self.put_view(def, None);
+        }
+        self.create_plain(def, &relation::lost_properties(def), self.scheme)
+    }
+
+    fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written> {
+        // Trino has no conditional write. This check narrows the gap, and callers look again after.
+        let Some(old) = self
+            .relation(&def.name)?
+            .filter(|old| old.table.def == current.def)
+        else {
+            return Ok(Written::Stale);
+        };
+        if let Some(kind) = &current.unsupported {
+            return Err(Error::conflict(format!(
+                "{} is {kind}, which lakeload never changes",
+                def.name
+            )));
+        }
+        match refuse_new_keys(&current.def, def) {
+            Some(refusal) => Ok(refusal),
+            None if old.is_view => self.put_view(&current.def.altered(def), Some(&old)),
+            None => self.alter_plain(&old, def),
+        }
+    }
+
+    fn drop_table(&self, name: &TableName) -> Result<()> {
+        let qualified = self.qualified(name);
+        match self.relation(name)? {
+            Some(Relation {
+                table:
+                    Table {
+                        unsupported: Some(kind),
+                        ..
+                    },
+                ..
+            }) => {
+                // Trino deletes the files of a managed table.
+                return Err(Error::conflict(format!(
+                    "{name} is {kind}, which lakeload never drops"
+                )));
+            }
+            Some(relation) if !relation.is_view => {
+                return self
+                    .client
+                    .expect(&format!("DROP TABLE IF EXISTS {qualified}"))
+                    .map(drop);
+            }
+            Some(_) => drop(
+                self.client
+                    .expect(&format!("DROP VIEW IF EXISTS {qualified}"))?,
+            ),
+            None => {}
+        }
+        self.drop_versions(name, &[relation::version_prefix(name, None)])
+    }
+
+    fn partitions(&self, table: &TableDef) -> Result<Vec<Partition>> {
+        self.located(table, None)
+    }
+
+    fn find_partitions(&self, table: &TableDef, wanted: &[Values]) -> Result<Vec<Partition>> {
+        self.located(table, Some(wanted))
+    }
+
+    fn add_partitions(&self, table: &TableDef, partitions: &[Partition]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        self.add(table, partitions)
+    }
+
+    fn drop_partitions(&self, table: &TableDef, partitions: &[Values]) -> Result<()> {
+        self.remove(table, partitions)
+    }
+
+    fn forget_versions(&self, table: &TableName, locations: &[String]) -> Result<()> {
+        if locations.is_empty() {
+            return Ok(());
+        }
+        let prefix = |location: &String| relation::version_prefix(table, Some(location));
+        self.drop_versions(table, &locations.iter().map(prefix).collect::<Vec<_>>())
+    }
+}

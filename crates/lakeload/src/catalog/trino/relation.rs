@@ -1,0 +1,268 @@
+//! What a name stands for in Trino, and how lakeload's tables are kept there.
+//!
+//! Trino cannot change a table's properties or location. So properties that came later are a line
+//! of the table's comment, and a latest table is a view over one table for each version.
+
+use std::collections::BTreeMap;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Trino;
+use super::client::{Failure, Rows};
+use super::shown::{self, ShownTable};
+use crate::catalog::address::plain_location;
+use crate::catalog::{Table, TableDef, TableName, ddl};
+use crate::error::{Result, quoted};
+
+pub(super) type Properties = BTreeMap<String, String>;
+
+const NOTE: &str = "lakeload:";
+const VERSION: &str = "__lakeload_";
+
+pub(super) struct Relation {
+    pub table: Table,
+    pub is_view: bool,
+    /// As Trino spells it.
+    pub location: String,
+    /// The comment, less the line of properties.
+    pub comment: String,
+    /// The properties in that line.
+    pub noted: Properties,
+}
+
+/// A comment that holds `properties` after the user's own `text`.
+pub(super) fn comment(text: &str, properties: &Properties) -> String {
+    let note = format!("{NOTE}{}", serde_json::json!(properties));
+    if text.is_empty() {
+        note
+    } else {
+        format!("{text}\n{note}")
+    }
+}
+
+fn split_comment(comment: &str) -> (String, Properties) {
+    let (text, last) = comment.rsplit_once('\n').unwrap_or(("", comment));
+    match last
+        .strip_prefix(NOTE)
+        .and_then(|json| serde_json::from_str(json).ok())
+    {
+        Some(properties) => (text.into(), properties),
+        None => (comment.into(), Properties::new()),
+    }
+}
+
+/// How the names of a view's tables begin: all of them, or those over one location.
+pub(super) fn version_prefix(view: &TableName, location: Option<&str>) -> String {
+    // The whole name must fit in 128 characters.
+    let stem = match view.name.char_indices().nth(90) {
+        Some((end, _)) => format!(
+            "{}{:08x}",
+            &view.name[..end],
+            xxh3_64(view.name.as_bytes()) as u32
+        ),
+        None => view.name.clone(),
+    };
+    let place = location.map(|location| format!("{:012x}", xxh3_64(location.as_bytes()) >> 16));
+    format!("{stem}{VERSION}{}", place.unwrap_or_default())
+}
+
+pub(super) fn is_version(name: &str) -> bool {
+    (name.rsplit_once(VERSION))
+        .is_some_and(|(_, id)| id.len() == 18 && id.bytes().all(|c| c.is_ascii_hexdigit()))
+}
+
+/// The table under the view of `def`. Its name follows from all that it is.
+pub(super) fn version(def: &TableDef) -> TableDef {
+    let shape = xxh3_64(
+        serde_json::json!([def.columns, def.partition_keys])
+            .to_string()
+            .as_bytes(),
+    );
+    let mut version = def.clone();
+    version.name.name = format!(
+        "{}{:06x}",
+        version_prefix(&def.name, Some(&def.location)),
+        shape >> 40
+    );
+    version
+        .properties
+        .retain(|key, _| !key.starts_with("lakeload."));
+    version
+}
+
+/// The properties that a new table does not give back: Trino lists names in lower case, and keeps
+/// some for itself.
+pub(super) fn lost_properties(def: &TableDef) -> Properties {
+    let mut lost = def.properties.clone();
+    lost.retain(|key, _| *key != key.to_lowercase() || !ddl::is_settable(key));
+    lost
+}
+
+fn unsupported(shown: &ShownTable) -> Option<String> {
+    let has = |key| shown.with.contains_key(key);
+    let format = shown.with.get("format").and_then(|format| format.first());
+    Some(if has("format_version") {
+        "an Iceberg table".into()
+    } else if has("transactional") {
+        "an ACID (transactional) table".into()
+    } else if has("bucketed_by") {
+        "a bucketed table".into()
+    } else if format.is_none_or(|format| format != "PARQUET") {
+        format!(
+            "a non-Parquet table ({})",
+            format.map_or("no format", String::as_str)
+        )
+    } else if !has("external_location") {
+        "a managed table, whose location only thrift:// and glue:// can tell".into()
+    } else {
+        format!(
+            "a table whose column {} has an unknown type",
+            quoted(shown.odd_column.as_ref()?)
+        )
+    })
+}
+
+impl Relation {
+    fn new(name: &TableName, shown: ShownTable) -> Self {
+        let unsupported = unsupported(&shown);
+        let with = |key| shown.with.get(key).cloned().unwrap_or_default();
+        let (location, keys) = (with("external_location").concat(), with("partitioned_by"));
+        let (comment, noted) = split_comment(&shown.comment);
+        let (partition_keys, columns) =
+            (shown.columns.into_iter()).partition(|column| keys.contains(&column.name));
+        let def = TableDef {
+            name: name.clone(),
+            location: plain_location(&location),
+            columns,
+            partition_keys,
+            properties: noted.clone(),
+        };
+        let table = Table {
+            def,
+            unsupported,
+            token: Vec::new(),
+        };
+        Self {
+            table,
+            is_view: false,
+            location,
+            comment,
+            noted,
+        }
+    }
+
+    fn foreign(name: &TableName, kind: &str) -> Self {
+        let mut relation = Self::new(name, ShownTable::default());
+        relation.table.unsupported = Some(kind.into());
+        relation
+    }
+}
+
+impl Trino {
+    fn show<T>(
+        &self,
+        kind: &str,
+        name: &TableName,
+        parse: fn(&str) -> Option<T>,
+    ) -> Result<Result<T, Failure>> {
+        let rows = match self
+            .client
+            .run(&format!("SHOW CREATE {kind} {}", self.qualified(name)))?
+        {
+            Ok(Rows { rows, .. }) => rows,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let parsed = rows
+            .into_iter()
+            .flatten()
+            .flatten()
+            .next()
+            .and_then(|sql| parse(&sql));
+        let unreadable = || {
+            self.client
+                .error(&format!("the definition of {name} cannot be read"))
+        };
+        parsed.map(Ok).ok_or_else(unreadable)
+    }
+
+    pub(super) fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
+        let failure = match self.show("TABLE", name, shown::table)? {
+            Ok(shown) => return self.with_properties(Relation::new(name, shown)),
+            Err(failure) => failure,
+        };
+        let kinds = [
+            ("Iceberg table", "an Iceberg table"),
+            ("Delta Lake table", "a Delta table"),
+            ("Hudi table", "a Hudi table"),
+        ];
+        if let Some((_, kind)) = kinds
+            .iter()
+            .find(|(words, _)| failure.message.contains(words))
+        {
+            Ok(Some(Relation::foreign(name, kind)))
+        } else if failure.message.contains("view, not a table") {
+            self.view(name)
+        } else if failure.is_missing() {
+            Ok(None)
+        } else {
+            Err(self.client.explain(&failure))
+        }
+    }
+
+    fn with_properties(&self, mut relation: Relation) -> Result<Option<Relation>> {
+        if relation.table.unsupported.is_some() {
+            return Ok(Some(relation));
+        }
+        let def = &mut relation.table.def;
+        let sql = format!("SELECT * FROM {}", self.companion(&def.name, "properties"));
+        let Some(Rows { columns, rows }) = self.unless_missing(&sql)? else {
+            return Ok(None);
+        };
+        for (key, value) in columns.into_iter().zip(rows.into_iter().flatten()) {
+            let noted = relation
+                .noted
+                .keys()
+                .any(|noted| noted.to_lowercase() == key);
+            if let Some(value) = value.filter(|_| !noted && ddl::is_settable(&key)) {
+                def.properties.insert(key, value);
+            }
+        }
+        Ok(Some(relation))
+    }
+
+    fn view(&self, name: &TableName) -> Result<Option<Relation>> {
+        let view = match self.show("VIEW", name, shown::view)? {
+            Ok(view) => view,
+            Err(failure) if failure.is_missing() => return Ok(None),
+            Err(failure) if failure.name == "NOT_SUPPORTED" => {
+                return Ok(Some(Relation::foreign(name, "a view")));
+            }
+            Err(failure) => return Err(self.client.explain(&failure)),
+        };
+        let (comment, noted) = split_comment(&view.comment);
+        if !is_version(&view.source) || !view.source.starts_with(&version_prefix(name, None)) {
+            return Ok(Some(Relation {
+                is_view: true,
+                ..Relation::foreign(name, "a view")
+            }));
+        }
+        let source = TableName {
+            database: name.database.clone(),
+            name: view.source,
+        };
+        let mut relation = match self.show("TABLE", &source, shown::table)? {
+            Ok(shown) => Relation::new(name, shown),
+            // With no location the view is out of date, and the next load or repair mends it.
+            Err(failure) if failure.is_missing() => Relation::new(name, ShownTable::default()),
+            Err(failure) => return Err(self.client.explain(&failure)),
+        };
+        relation.table.unsupported = None;
+        relation.table.def.properties.clone_from(&noted);
+        Ok(Some(Relation {
+            is_view: true,
+            comment,
+            noted,
+            ..relation
+        }))
+    }
+}
