@@ -158,10 +158,17 @@ impl<B: Boundaries> Iterator for Chunks<B> {
 }
 
 pub(super) fn record_too_large(name: &str, line: u64) -> Error {
+    let reason =
+        "the record is over the limit of 64 MiB; look for a quote or bracket that is never closed";
+    fatal(name, line, reason)
+}
+
+/// A fault after which the input cannot be read on, even with `--rejects`.
+pub(super) fn fatal(name: &str, line: u64, reason: &str) -> Error {
     let fault = Fault {
         source: Some(name.into()),
         line: Some(line),
-        reason: "the record is over the limit of 64 MiB; look for a quote or bracket that is never closed".into(),
+        reason: reason.into(),
         ..Fault::default()
     };
     Error::input(fault.to_string()).with_faults(vec![fault])

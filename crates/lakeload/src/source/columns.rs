@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 
+use super::find::Keys;
 use super::reader::{Found, MAX_COLUMNS, Pass, Reader, Target};
 use crate::error::{Error, Result};
-use crate::schema::{Column, InputColumn, arrow_schema};
+use crate::schema::infer::{Evidence, Shape};
+use crate::schema::scalar::{Calendar, parse_boolean};
+use crate::schema::{Column, ColumnType, Expectations, InputColumn, arrow_schema};
 
 pub(super) struct Columns {
     /// In order of first appearance.
@@ -15,27 +18,46 @@ pub(super) struct Columns {
     pub schema: SchemaRef,
     /// For each input, where its columns are in `merged`.
     pub positions: Vec<Vec<usize>>,
+    /// For each input, the columns that its folders' names give, and their values.
+    pub constants: Vec<Vec<(usize, Option<String>)>>,
     targets: Vec<Target>,
 }
 
 impl Columns {
-    pub(super) fn merge(readers: &[Box<dyn Reader>]) -> Result<Self> {
+    /// `keys` has an entry for each reader. A file's own column wins over its folder's key.
+    pub(super) fn merge(
+        readers: &[Box<dyn Reader>],
+        keys: &[Keys],
+        expectations: &Expectations,
+    ) -> Result<Self> {
         let mut all: Vec<Found> = Vec::new();
         let mut by_name = HashMap::new();
-        let mut positions = Vec::new();
-        for reader in readers {
-            let place = |found: Found| {
-                let position = *by_name
-                    .entry(found.resolved.name.clone())
-                    .or_insert(all.len());
-                match all.get_mut(position) {
-                    Some(known) => known.shape.merge(&found.shape),
-                    None => all.push(found),
-                }
-                position
+        let mut place = |found: Found| {
+            let position = *by_name
+                .entry(found.resolved.name.clone())
+                .or_insert(all.len());
+            match all.get_mut(position) {
+                Some(known) => known.shape.merge(&found.shape),
+                None => all.push(found),
+            }
+            check_width(all.len()).map(|()| position)
+        };
+        let (mut positions, mut constants) = (Vec::new(), Vec::new());
+        for (reader, keys) in readers.iter().zip(keys) {
+            let own = reader.columns();
+            let headers: Vec<&str> = keys.iter().map(|(key, _)| key.as_str()).collect();
+            let mut named: Vec<_> = expectations
+                .resolve(&headers)
+                .into_iter()
+                .zip(keys)
+                .collect();
+            named.retain(|(key, _)| own.iter().all(|found| found.resolved.name != key.name));
+            positions.push(own.into_iter().map(&mut place).collect::<Result<_>>()?);
+            let constant = |(resolved, (_, value)): (_, &(String, Option<String>))| {
+                let shape = value.as_deref().map(key_shape).unwrap_or_default();
+                Ok((place(Found { resolved, shape })?, value.clone()))
             };
-            positions.push(reader.columns().into_iter().map(place).collect());
-            check_width(all.len())?;
+            constants.push(named.into_iter().map(constant).collect::<Result<_>>()?);
         }
         let (merged, targets): (Vec<_>, Vec<_>) = all.into_iter().map(decide).unzip();
         let plain: Vec<Column> = merged.iter().map(|input| input.column.clone()).collect();
@@ -43,8 +65,25 @@ impl Columns {
             merged,
             schema: arrow_schema(&plain),
             positions,
+            constants,
             targets,
         })
+    }
+
+    /// Whether rows that were made for `other` are what would be made for these columns.
+    pub(super) fn reads_like(&self, other: &Self) -> bool {
+        let order = |target: &Target| match (&*target.shape, &target.column_type) {
+            (Shape::Scalar(evidence, _), ColumnType::Date | ColumnType::Timestamp) => {
+                evidence.order()
+            }
+            _ => None,
+        };
+        let same = |(ours, theirs): (&Target, &Target)| {
+            ours.column_type == theirs.column_type && order(ours) == order(theirs)
+        };
+        self.schema == other.schema
+            && self.positions == other.positions
+            && self.targets.iter().zip(&other.targets).all(same)
     }
 
     /// What a pass wants from each input.
@@ -63,6 +102,20 @@ impl Columns {
             })
             .collect()
     }
+}
+
+/// A folder's key is read as programs write it: with no separators, and dates with the year first.
+fn key_shape(value: &str) -> Shape {
+    let (text, calendar) = (value.as_bytes(), Calendar::default());
+    let mut evidence = Evidence::default();
+    if parse_boolean(text).is_some() {
+        evidence.boolean = true;
+    } else if calendar.parse(text, None).is_some_and(|moment| !moment.cut) {
+        evidence.observe_moment(text, &calendar);
+    } else {
+        evidence.text = !evidence.numbers.observe(text);
+    }
+    evidence.into()
 }
 
 fn decide(Found { resolved, shape }: Found) -> (InputColumn, Target) {

@@ -5,8 +5,12 @@ mod batches;
 mod blob;
 mod chunks;
 mod columns;
+mod csv;
 mod database;
+mod detect;
+mod driver;
 mod excel;
+mod find;
 mod ipc;
 mod json;
 mod output;
@@ -15,8 +19,10 @@ mod postgres;
 mod reader;
 mod run;
 mod sqlite;
+mod summary;
 mod text;
 mod typed;
+mod unpack;
 
 use std::io::Read;
 
@@ -25,8 +31,8 @@ use bytes::Bytes;
 
 use crate::error::{Fault, Result};
 use crate::monitor::Monitor;
-use crate::schema::{Expectations, InputColumn};
 use crate::storage::Storage;
+pub(crate) use driver::Source;
 
 /// An input format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +126,18 @@ impl Input {
 
     /// The name of a lone file less its suffixes, or the `--source-table`: the default for `--into`.
     pub(crate) fn stem(&self, options: &InputOptions) -> Option<String> {
-        todo!()
+        if let Some(table) = &options.source_table {
+            let name = table.rsplit('.').next().unwrap_or(table);
+            return Some(name.into());
+        }
+        match &self.0 {
+            Origins::Paths(paths) => match paths.as_slice() {
+                [path] if options.query.is_none() && find::is_one_file(path) => detect::stem(path),
+                _ => None,
+            },
+            Origins::Bytes(name, _) | Origins::Reader(name, _) => detect::stem(name),
+            Origins::Batches(_) => None,
+        }
     }
 }
 
@@ -168,51 +185,4 @@ pub(crate) enum Scan {
     Complete,
     /// A guess was wrong. The columns are now settled: drop what was written and scan again.
     Widened,
-}
-
-/// Opened inputs, which can be scanned again after [`Scan::Widened`].
-pub(crate) struct Source {}
-
-impl Source {
-    /// Finds the inputs and spools streams.
-    pub(crate) fn open(input: Input, context: Context) -> Result<Self> {
-        todo!()
-    }
-
-    /// A digest of the inputs' bytes, or `None` for databases and batches.
-    pub(crate) fn digest(&mut self) -> Result<Option<String>> {
-        todo!()
-    }
-
-    /// Detects formats and guesses the columns from a sample. Comes before the calls below. It may
-    /// be called again with other expectations unless the input is a stream of batches.
-    pub(crate) fn prepare(&mut self, expectations: Expectations) -> Result<()> {
-        todo!()
-    }
-
-    /// The columns as known so far. An input with no records may have none.
-    pub(crate) fn columns(&self) -> &[InputColumn] {
-        todo!()
-    }
-
-    /// Reads everything to make the columns final. Returns whether they changed.
-    pub(crate) fn settle(&mut self) -> Result<bool> {
-        todo!()
-    }
-
-    /// Reads every record into `sink`, on the calling thread alone when `threads` is 1.
-    /// Of several errors, the one earliest in the input is returned.
-    pub(crate) fn scan(&mut self, sink: &dyn Sink) -> Result<Scan> {
-        todo!()
-    }
-
-    /// What was guessed or skipped, for the summary, after a complete scan.
-    pub(crate) fn notes(&self) -> Vec<String> {
-        todo!()
-    }
-
-    /// What the user should check, after a complete scan.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        todo!()
-    }
 }

@@ -1,9 +1,12 @@
 //! Where a job puts its rows.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_array::{
+    ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, new_null_array,
+};
 use arrow_select::filter::filter_record_batch;
 
 use super::columns::Columns;
@@ -152,10 +155,16 @@ impl Output<'_> {
             merged,
             schema,
             positions,
+            constants,
             ..
         } = self.columns;
         let mut placed = vec![None; merged.len()];
-        for (mut array, &position) in arrays.into_iter().zip(&positions[self.input]) {
+        let own = arrays.into_iter().zip(&positions[self.input]);
+        let repeated = constants[self.input].iter().map(|(position, value)| {
+            let values: StringArray = std::iter::repeat_n(value.as_deref(), rows).collect();
+            (Arc::new(values) as ArrayRef, position)
+        });
+        for (mut array, &position) in own.chain(repeated) {
             if array.data_type() != schema.field(position).data_type() {
                 let column = &merged[position].column;
                 let (converted, changed) = convert(&array, &column.column_type, &column.name)?;

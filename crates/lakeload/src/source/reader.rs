@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
 }
 
 /// A line of the summary.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Remark {
     /// Something was guessed or skipped.
     Note(String),

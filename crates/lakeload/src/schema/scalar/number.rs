@@ -272,8 +272,9 @@ impl Mark {
         buffer.clear();
         buffer.extend(negative.then_some(b'-'));
         buffer.extend(first);
-        // A plain space is left out: it also groups the digits of telephone and account numbers.
-        let separators = [other, "'", "\u{2019}", "\u{a0}", "\u{202f}"].map(str::as_bytes);
+        // A plain space also groups telephone and account numbers, which have no decimal mark.
+        let space = if rest.contains(&mark) { " " } else { other };
+        let separators = [other, space, "'", "\u{2019}", "\u{a0}", "\u{202f}"].map(str::as_bytes);
         if let Some(separator) = separators.into_iter().find(|s| rest.starts_with(s)) {
             if !matches!(first, [b'1'..=b'9', more @ ..] if more.len() < 3) {
                 return None;

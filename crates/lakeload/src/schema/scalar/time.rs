@@ -77,6 +77,11 @@ impl Calendar {
         self.pattern.is_none() && self.zone.is_none()
     }
 
+    /// Whether `--date-format` was given, so that even bare digits may be a date.
+    pub(crate) fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
     /// Reads a date or a time. Without an `order`, only spellings that need none are read.
     #[inline]
     pub(crate) fn parse(&self, text: &[u8], order: Option<DateOrder>) -> Option<Moment> {

@@ -1,0 +1,199 @@
+//! Tells titles from the header, and the header from data, in a file's first rows.
+
+use std::ops::Range;
+
+use super::seen::Seen;
+use crate::schema::scalar::{Calendar, Mark};
+
+/// The header is looked for among this many rows.
+const MAX_TITLES: usize = 100;
+/// A column's kind is judged by this many rows.
+const WITNESSES: usize = 20;
+
+/// One of the first records.
+pub(super) struct Row {
+    /// Trimmed, and without the empty cells at the end.
+    pub cells: Vec<String>,
+    /// The count of cells as written.
+    pub width: usize,
+    /// Where it is in the text, less its line end, and where the next one starts.
+    pub span: Range<usize>,
+    pub next: usize,
+    /// A space follows each of its delimiters.
+    pub is_spaced: bool,
+    /// A quote in it is out of place.
+    pub is_faulty: bool,
+}
+
+impl Row {
+    pub(super) fn is_blank(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn is_comment(&self) -> bool {
+        self.cells.first().is_some_and(|cell| cell.starts_with('#'))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Null,
+    Text,
+    Boolean,
+    /// A number that also serves as a column's name.
+    Year,
+    Number,
+    Date,
+}
+
+impl Kind {
+    pub(super) fn of(cell: &str) -> Self {
+        if cell.is_empty() {
+            return Self::Null;
+        }
+        if cell.len() == 4
+            && cell
+                .parse()
+                .is_ok_and(|year: u16| (1800..2200).contains(&year))
+        {
+            return Self::Year;
+        }
+        let mut seen = Seen::default();
+        seen.observe(cell.as_bytes(), &Calendar::default(), &mut Vec::new());
+        match seen.others {
+            others if others.boolean => Self::Boolean,
+            others if others.date || others.timestamp => Self::Date,
+            others if others.text => Self::Text,
+            _ if seen.evidence(Some(Mark::Point)).null_word => Self::Null,
+            _ => Self::Number,
+        }
+    }
+
+    /// The kind of all values in a column of `rows`, or `Text` if they differ.
+    fn below(rows: &[Row], column: usize) -> Self {
+        let cells = rows
+            .iter()
+            .filter(|row| !row.is_blank())
+            .take(WITNESSES)
+            .filter_map(|row| row.cells.get(column));
+        cells
+            .map(|cell| Self::of(cell))
+            .fold(Self::Null, |all, kind| match (all, kind) {
+                (Self::Null, kind) | (kind, Self::Null) => kind,
+                (Self::Year, Self::Number) | (Self::Number, Self::Year) => Self::Number,
+                _ if all == kind => kind,
+                _ => Self::Text,
+            })
+    }
+}
+
+/// Where the table starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Start {
+    pub row: usize,
+    /// The rows above it are taken for a title on little evidence.
+    pub is_doubtful: bool,
+}
+
+/// The first row that is neither blank nor part of a title.
+pub(super) fn find_start(rows: &[Row], delimiter: u8) -> Option<Start> {
+    let first = rows.iter().position(|row| !row.is_blank())?;
+    let mut later = first + 1..rows.len().min(first + MAX_TITLES);
+    let titled = later.find_map(|row| {
+        under_title(&rows[first..], row - first, delimiter)
+            .map(|is_doubtful| Start { row, is_doubtful })
+    });
+    titled.or(Some(Start {
+        row: first,
+        is_doubtful: false,
+    }))
+}
+
+/// Whether `rows[at]` is a header with only a title above it, and if so whether that is in doubt.
+fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
+    let (above, header, below) = (&rows[..at], &rows[at], &rows[at + 1..]);
+    let titles = || above.iter().filter(|row| !row.is_blank());
+    let is_narrower = |row: &Row| row.cells.len() < header.cells.len() || row.filled() == 1;
+    if header.filled() < 2 || !titles().all(|row| is_narrower(row) || row.is_comment()) {
+        return None;
+    }
+    let is_label = |cell: &String| matches!(Kind::of(cell), Kind::Text | Kind::Year | Kind::Null);
+    let body: Vec<&Row> = below.iter().filter(|row| !row.is_blank()).collect();
+    let widest_title = titles()
+        .filter(|row| !row.is_comment())
+        .map(|row| row.cells.len())
+        .max();
+    let belongs = |row: &&&Row| {
+        row.cells.len() <= header.cells.len()
+            && (row.width == header.width || Some(row.cells.len()) > widest_title)
+    };
+    if body.iter().filter(belongs).count() * 2 <= body.len()
+        && !(body.is_empty() && at <= 2 && above[at - 1].is_blank())
+    {
+        return None;
+    }
+    let set_apart = above[at - 1].is_blank() || titles().all(Row::is_comment);
+    if !header.cells.iter().all(is_label) {
+        // Names such as 1, 2, 3 or dates, under a title that can be nothing else.
+        return (set_apart && header.filled() > 2 && titles().all(|row| row.filled() == 1))
+            .then_some(true);
+    }
+    if names_values(header, below) || set_apart && titles().all(is_narrower) {
+        return Some(false);
+    }
+    // All is text. One cell above it may be a title, or the header of a single column.
+    let is_title = |row: &Row| {
+        let is_padded = row.width > 1;
+        let is_prose = row.cells[0].contains(' ');
+        row.cells.len() == 1
+            && (is_prose
+                || if is_padded {
+                    row.width > 2
+                } else {
+                    !header.is_spaced && b",\t".contains(&delimiter)
+                })
+    };
+    (titles().count() <= 3 && titles().all(is_title)).then_some(true)
+}
+
+/// Whether some column has text in `header` and only values of another kind below.
+fn names_values(header: &Row, below: &[Row]) -> bool {
+    let mut cells = header.cells.iter().enumerate();
+    cells.any(|(column, cell)| {
+        Kind::of(cell) == Kind::Text
+            && !matches!(Kind::below(below, column), Kind::Text | Kind::Null)
+    })
+}
+
+/// Whether the table's first row is data: it has values, and of the same kinds as the rows below.
+pub(super) fn is_data(first: &Row, below: &[Row]) -> bool {
+    // Data frames number their columns from 0, with no name over the index.
+    let numbered = first.cells.iter().filter(|cell| !cell.is_empty());
+    if first.filled() > 2
+        && numbered
+            .enumerate()
+            .all(|(index, cell)| cell.parse() == Ok(index))
+    {
+        return false;
+    }
+    let mut has_value = false;
+    for (column, cell) in first.cells.iter().enumerate() {
+        match (Kind::of(cell), Kind::below(below, column)) {
+            (Kind::Null, _)
+            | (Kind::Text | Kind::Year, Kind::Text | Kind::Null)
+            | (Kind::Year, Kind::Number) => {}
+            (Kind::Text, _) => return false,
+            (Kind::Number, Kind::Year) => has_value = true,
+            (_, Kind::Null) => {
+                has_value |= first.cells.iter().all(|cell| Kind::of(cell) != Kind::Text)
+            }
+            (kind, others) if kind == others => has_value = true,
+            _ => return false,
+        }
+    }
+    has_value
+}

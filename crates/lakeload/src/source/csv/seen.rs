@@ -1,0 +1,195 @@
+//! What a column's cells have shown, and the decimal mark that a file's columns agree on.
+//!
+//! Numbers are followed under both marks, since only the whole file can say what `1,234` means.
+
+use crate::schema::infer::{Evidence, Numbers};
+use crate::schema::scalar::{Calendar, Mark, is_null_word, parse_boolean};
+use crate::schema::{ColumnType, Expect};
+
+/// It only grows, and merges in any order to the same result.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Seen {
+    /// The cells that are no numbers.
+    pub others: Evidence,
+    point: Numbers,
+    comma: Numbers,
+    /// A number makes no sense with a decimal point, or with a decimal comma.
+    not_point: bool,
+    not_comma: bool,
+    has_point: bool,
+    has_comma: bool,
+    /// One number has both, as `1.234,5` does.
+    has_both: bool,
+    /// A number has separators when it is read with a decimal point.
+    pub grouped: bool,
+    /// The numbers read as dates by `--date-format`. It is text once one of them is no date.
+    dated: Evidence,
+    /// The line and text of the cell that made a column of numbers, dates or booleans text.
+    pub spoiler: Option<(u64, String)>,
+}
+
+impl Seen {
+    /// Takes in a cell that is trimmed and not empty.
+    pub(super) fn observe(&mut self, text: &[u8], calendar: &Calendar, scratch: &mut Vec<u8>) {
+        if is_null_word(text) {
+            self.others.null_word = true;
+        } else if parse_boolean(text).is_some() {
+            self.others.boolean = true;
+        } else if self.observe_number(text, scratch) {
+            if self.may_be_dated(calendar) {
+                self.dated.text = !self.dated.observe_moment(text, calendar);
+            }
+        } else if !self.others.observe_moment(text, calendar) {
+            self.others.text = true;
+        }
+    }
+
+    fn observe_number(&mut self, text: &[u8], scratch: &mut Vec<u8>) -> bool {
+        let plain = Mark::Point.normalise(text, scratch);
+        let grouped = plain.is_some_and(|plain| plain.len() < text.len());
+        let point = plain.is_some_and(|plain| self.point.observe(plain));
+        let comma = Mark::Comma
+            .normalise(text, scratch)
+            .is_some_and(|plain| self.comma.observe(plain));
+        if point || comma {
+            let (has_point, has_comma) = (text.contains(&b'.'), text.contains(&b','));
+            self.not_point |= !point;
+            self.not_comma |= !comma;
+            self.has_point |= has_point;
+            self.has_comma |= has_comma;
+            self.has_both |= has_point && has_comma;
+            self.grouped |= point && grouped;
+        }
+        point || comma
+    }
+
+    /// A whole number of at most 15 digits, with no separator.
+    pub(super) fn observe_small_bigint(&mut self, value: i64) {
+        self.point.observe_small_bigint(value);
+        self.comma.observe_small_bigint(value);
+    }
+
+    /// Whether every number so far is also a date by `--date-format`.
+    pub(super) fn may_be_dated(&self, calendar: &Calendar) -> bool {
+        calendar.has_pattern() && !self.dated.text
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.others.merge(&other.others);
+        self.point.merge(&other.point);
+        self.comma.merge(&other.comma);
+        self.not_point |= other.not_point;
+        self.not_comma |= other.not_comma;
+        self.has_point |= other.has_point;
+        self.has_comma |= other.has_comma;
+        self.has_both |= other.has_both;
+        self.grouped |= other.grouped;
+        self.dated.merge(&other.dated);
+        self.spoiler = self
+            .spoiler
+            .take()
+            .into_iter()
+            .chain(other.spoiler.clone())
+            .min();
+    }
+
+    /// What the cells allow under a decimal mark. With none, the numbers are text.
+    pub(super) fn evidence(&self, mark: Option<Mark>) -> Evidence {
+        let mut evidence = self.others;
+        match mark {
+            _ if !self.dated.text && !self.dated.is_empty() => evidence.merge(&self.dated),
+            Some(Mark::Point) if !self.not_point => evidence.numbers = self.point,
+            Some(Mark::Comma) if !self.not_comma => evidence.numbers = self.comma,
+            _ => evidence.text = true,
+        }
+        evidence
+    }
+
+    /// The column is text under either mark, whatever else it holds.
+    pub(super) fn is_text(&self) -> bool {
+        self.evidence(Some(Mark::Point)).is_text() && self.evidence(Some(Mark::Comma)).is_text()
+    }
+
+    /// Every number with a point in it reads like `1.234`, which could be a thousand and more.
+    pub(super) fn points_may_group(&self) -> bool {
+        self.has_point && !self.not_comma
+    }
+}
+
+/// What speaks for a decimal mark besides the numbers.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Custom {
+    pub delimiter: u8,
+    /// From `--decimal-comma`, or from the format.
+    pub given: Option<Mark>,
+}
+
+impl Custom {
+    /// Each column's decimal mark, or `None` where nothing settles it.
+    pub(super) fn marks<'a>(
+        self,
+        columns: impl Iterator<Item = (&'a Seen, &'a Expect)> + Clone,
+    ) -> Vec<Option<Mark>> {
+        let numeric =
+            |(seen, expect): &(&Seen, &Expect)| is_fixed_number(expect) || !seen.is_text();
+        let votes = || {
+            columns
+                .clone()
+                .filter(numeric)
+                .filter_map(|(seen, _)| self.own(seen))
+        };
+        let agreed = votes()
+            .next()
+            .filter(|first| votes().all(|vote| vote == *first));
+        let mark = |column: (&Seen, &Expect)| match numeric(&column) {
+            true => self.mark(column.0, column.1, agreed),
+            false => Some(Mark::Point),
+        };
+        columns.clone().map(mark).collect()
+    }
+
+    /// The mark that a column proves by itself. `1,2` may also be a list, unless semicolons say otherwise.
+    fn own(self, seen: &Seen) -> Option<Mark> {
+        match (seen.not_point, seen.not_comma) {
+            (false, true) => Some(Mark::Point),
+            (true, false)
+                if self.given != Some(Mark::Point) && (seen.has_both || self.delimiter == b';') =>
+            {
+                Some(Mark::Comma)
+            }
+            _ => None,
+        }
+    }
+
+    fn mark(self, seen: &Seen, expect: &Expect, agreed: Option<Mark>) -> Option<Mark> {
+        use ColumnType::{BigInt, Int, SmallInt, TinyInt};
+        let others = self.given.or(agreed);
+        let is_whole = matches!(expect, Expect::Fixed(TinyInt | SmallInt | Int | BigInt));
+        let commas_delimit = self.delimiter == b',';
+        self.own(seen).or(match others {
+            _ if !seen.has_point && !seen.has_comma => Some(Mark::Point),
+            Some(Mark::Comma) => others,
+            None if seen.not_point && seen.not_comma && self.delimiter == b';' => Some(Mark::Comma),
+            _ if seen.not_comma => Some(Mark::Point),
+            None if seen.not_point && seen.has_comma && !commas_delimit => Some(Mark::Comma),
+            _ if seen.not_point => None,
+            Some(Mark::Point) => others,
+            None if !seen.has_comma || !seen.has_point && (commas_delimit || is_whole) => {
+                Some(Mark::Point)
+            }
+            None => None,
+        })
+    }
+}
+
+fn is_fixed_number(expect: &Expect) -> bool {
+    matches!(expect, Expect::Fixed(fixed) if fixed.to_arrow().is_numeric())
+}
+
+/// A cell without the white space around it.
+pub(super) fn trim(text: &[u8]) -> &[u8] {
+    match (text.first(), text.last()) {
+        (Some(b'!'..=b'~'), Some(b'!'..=b'~')) => text,
+        _ => str::from_utf8(text).map_or(text, |text| text.trim().as_bytes()),
+    }
+}
