@@ -134,13 +134,15 @@ impl Walk {
 
     /// Takes a step that has been read. Returns its record, if it is one.
     pub(super) fn take(&mut self, step: Step) -> Result<Option<Range<usize>>> {
-        let mut record = None;
+        let between = |level: &Level| level.closer == b']' && level.role == Role::Envelope(0);
+        let (mut record, mut ends_value) = (None, true);
         if let Step::Value(value) = step {
             if let Some(level) = self.levels.last_mut() {
                 level.started = true;
             }
             self.found |= value.role == Role::Records;
             self.levels.extend(value.opens);
+            ends_value = value.opens.is_none();
             let is_new =
                 |key: &String| self.skipped.len() < MAX_SKIPPED && !self.skipped.contains(key);
             let skipped = value.skipped_key.filter(is_new);
@@ -148,10 +150,11 @@ impl Walk {
             let is_record =
                 matches!(value.role, Role::Records | Role::Record) && value.opens.is_none();
             record = Some(value.span).filter(|span| is_record && !span.is_empty());
-        } else {
-            self.levels.pop();
+        } else if let Some(level) = self.levels.pop() {
+            ends_value = !between(&level);
         }
-        if self.levels.is_empty() && !std::mem::take(&mut self.found) {
+        // A document, or an item of an array of pages, has ended.
+        if ends_value && self.levels.iter().all(between) && !std::mem::take(&mut self.found) {
             return Err(Error::input(format!(
                 "--records-at names {}, but the JSON has no such key; it has {}",
                 quoted(&self.path),

@@ -14,6 +14,8 @@ mod rows;
 mod split;
 mod syntax;
 mod taught;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};

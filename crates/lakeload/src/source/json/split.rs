@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::document::{Step, Walk};
 use super::framing::Framing;
-use super::syntax::{Cursor, Flaw};
+use super::syntax::{Cursor, EXCERPT, Flaw};
 use crate::error::{Error, Fault, Result};
 use crate::source::blob::read_error;
 use crate::source::chunks::record_too_large;
@@ -171,8 +171,9 @@ impl Pieces {
         cursor.peek();
         self.at = cursor.at;
         let step = walk.read(&mut cursor);
-        // Three bytes tell a byte order mark from an error.
-        if cursor.rest().len() < 3 && self.stream.is_some() {
+        // More text may lengthen a number, mend a flaw, or be quoted in its message.
+        let ahead = if step.is_ok() { 1 } else { EXCERPT };
+        if cursor.rest().len() < ahead && self.stream.is_some() {
             return self.fill().map(|()| true);
         }
         let step = match step {
@@ -189,7 +190,7 @@ impl Pieces {
 
     fn flawed(&self, flaw: Flaw, cursor: Cursor) -> Error {
         let (at, reason) = match cursor.rest().trim_ascii() {
-            [] => (cursor.text.trim_ascii_end().len(), CUT_OFF.into()),
+            [] if self.stream.is_none() => (cursor.text.trim_ascii_end().len(), CUT_OFF.into()),
             _ => (cursor.at, flaw.explain(cursor.rest())),
         };
         let fault = Fault {

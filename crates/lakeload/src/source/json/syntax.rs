@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use crate::error::quoted;
 use crate::schema::MAX_DEPTH;
 
+/// How many bytes a message shows of text that is not JSON.
+pub(super) const EXCERPT: usize = 24;
+
 /// Why text is not JSON. The cursor is left at the place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flaw {
@@ -40,7 +43,7 @@ impl Flaw {
             Self::LeadingZero => "a number with no leading zero (a code needs quotes)",
             Self::Trailing => "the end of the line after the record",
         };
-        let found = String::from_utf8_lossy(&rest[..rest.len().min(24)]);
+        let found = String::from_utf8_lossy(&rest[..rest.len().min(EXCERPT)]);
         let found = found.lines().next().filter(|line| !line.is_empty());
         let found = found.map_or("the end of the line".into(), quoted);
         let hint = match rest {

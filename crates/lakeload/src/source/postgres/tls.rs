@@ -22,6 +22,10 @@ pub(super) enum Trust {
     File { path: String, check_name: bool },
 }
 
+#[expect(
+    deprecated,
+    reason = "the other provider needs CMake and a long C build"
+)]
 pub(super) fn connector(trust: &Trust) -> Result<MakeRustlsConnect> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let failed = |error| Error::unavailable(format!("cannot set up TLS: {error}"));
