@@ -1,14 +1,18 @@
 //! The entry point: a lake and its catalog.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::catalog::Catalog;
-use crate::definition::Definition;
-use crate::error::Result;
-use crate::storage::Storage;
+use crate::catalog::{self, Catalog};
+use crate::definition::{Definition, LoadOptions};
+use crate::error::{Error, Result};
+use crate::log::fingerprint;
+use crate::storage::{Location, Storage};
+use crate::world::{Real, World};
 
 /// Where a lake and its catalog are.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LakeOptions {
     /// A folder or `s3://bucket/prefix`. Defaults to `./lake`, wherever the catalog finds a dataset.
@@ -17,26 +21,120 @@ pub struct LakeOptions {
     pub catalog: Option<String>,
 }
 
+/// Leaves out the catalog, which may hold a password.
+impl fmt::Debug for LakeOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("LakeOptions").field("lake", &self.lake)).finish_non_exhaustive()
+    }
+}
+
 /// A lake and its catalog. Clones are cheap, and every method blocks.
 #[derive(Clone, Debug)]
 pub struct Lake {
     pub(crate) storage: Storage,
     pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) world: Arc<dyn World>,
+    /// A URL. It is opened when needed, as a definition may first set the endpoint.
+    root: String,
+    options: LakeOptions,
 }
 
 impl Lake {
     /// The lake at a folder or `s3://bucket/prefix`, with its SQLite catalog. Nothing is written yet.
     pub fn open(lake: &str) -> Result<Self> {
-        todo!()
+        Self::with_options(&LakeOptions {
+            lake: Some(lake.into()),
+            catalog: None,
+        })
     }
 
     /// A lake with the given root and catalog.
     pub fn with_options(options: &LakeOptions) -> Result<Self> {
-        todo!()
+        let storage = Storage::default();
+        let given = options.lake.as_deref().unwrap_or("lake");
+        let (root, folder) = match Storage::remote_url(given) {
+            Some(url) => (url, None),
+            None => {
+                let root = storage.locate(given)?.canonical()?;
+                (root.url(), root.local_path().map(PathBuf::from))
+            }
+        };
+        let catalog = match (&options.catalog, folder) {
+            (Some(url), _) => catalog::open(url, None)?,
+            (None, Some(folder)) => catalog::sqlite(folder.join("catalog.sqlite")),
+            (None, None) => catalog::sqlite(remote_catalog(&root)?),
+        };
+        Ok(Self {
+            storage,
+            catalog,
+            world: Arc::new(Real),
+            root,
+            options: options.clone(),
+        })
     }
 
     /// This lake with a definition's S3 settings and Trino catalog, for reading its tables.
     pub fn for_definition(&self, definition: &Definition) -> Result<Self> {
-        todo!()
+        self.for_load(&definition.options())
+    }
+
+    pub(crate) fn for_load(&self, options: &LoadOptions) -> Result<Self> {
+        let mut lake = self.clone();
+        lake.storage = self.storage.with_settings(&options.s3);
+        if let (Some(url), Some(name)) = (&self.options.catalog, &options.trino_catalog)
+            && url.to_ascii_lowercase().starts_with("trino")
+        {
+            lake.catalog = catalog::open(url, Some(name))?;
+        }
+        Ok(lake)
+    }
+
+    /// The root's URL, if the caller named one.
+    pub(crate) fn explicit_root(&self) -> Option<&str> {
+        self.options.lake.as_ref().map(|_| self.root.as_str())
+    }
+
+    /// A base path from a URL, an absolute path, or a path under the lake.
+    pub(crate) fn base(&self, path: &str) -> Result<Location> {
+        let stands_alone = path.contains("://") || path.starts_with('/') || path.starts_with("file:/");
+        match stands_alone {
+            true => self.storage.locate(path)?.canonical(),
+            false => self.storage.locate(&self.root)?.join(path)?.canonical(),
+        }
+    }
+}
+
+/// The SQLite file of a remote lake, in the user's data folder.
+fn remote_catalog(root: &str) -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let usual = match cfg!(target_os = "macos") {
+        true => "Library/Application Support",
+        false => ".local/share",
+    };
+    let folder = (variable("XDG_DATA_HOME").map(PathBuf::from))
+        .or_else(|| Some(std::env::home_dir()?.join(usual)))
+        .ok_or_else(|| {
+            Error::usage("there is no home folder to keep the catalog in: give --catalog")
+        })?;
+    Ok(folder.join(format!("lakeload/{}.sqlite", fingerprint(root))))
+}
+
+#[cfg(test)]
+impl Lake {
+    /// The lake `s3://memory/lake`, with a catalog in memory.
+    pub(crate) fn in_memory() -> (Self, crate::storage::memory::Memory) {
+        let (storage, memory) = Storage::memory();
+        let catalog = Arc::new(catalog::memory::MemoryCatalog::default());
+        (Self::of(storage, catalog, Arc::new(Real)), memory)
+    }
+
+    pub(crate) fn of(storage: Storage, catalog: Arc<dyn Catalog>, world: Arc<dyn World>) -> Self {
+        Self {
+            storage,
+            catalog,
+            world,
+            root: "s3://memory/lake".into(),
+            options: LakeOptions::default(),
+        }
     }
 }

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_variables, unused_imports)]
 
 mod catalog;
+mod dataset;
 mod definition;
 mod error;
 mod lake;
@@ -15,6 +16,7 @@ mod schema;
 mod source;
 mod storage;
 mod upkeep;
+mod world;
 mod write;
 
 pub use catalog::Dialect;
@@ -22,10 +24,10 @@ pub use catalog::Dialect;
 pub use definition::{Definition, LoadOptions, MaxRejects, Strategy};
 pub use definition::{parse_size, parse_span, parse_time};
 
+pub use dataset::Commit;
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use lake::{Lake, LakeOptions};
-pub use load::{LoadReport, Outcome};
-pub use log::Commit;
+pub use load::{LoadReport, Outcome, Staged, Transaction};
 pub use monitor::Monitor;
 
 pub use partition::{PartitionFormat, Partitioning};

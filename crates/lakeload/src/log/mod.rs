@@ -1,38 +1,198 @@
-//! The commit log.
+//! The commit log: numbered records beside the data, each written once and never deleted.
 
-use chrono::{DateTime, Utc};
-use serde::Serialize;
+mod cache;
+mod envelope;
+mod inventory;
+mod past;
+pub(crate) mod paths;
+mod record;
+mod state;
 
-use crate::error::Result;
-use crate::lake::Lake;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-/// One line of a dataset's history.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Commit {
-    /// The commit's number, from 1.
-    pub commit: u64,
-    /// `load`, `expire`, `compact`, `restore`, `alter`, `adopt`, `abort` or `drop`.
-    pub operation: String,
-    /// The load time.
-    pub time: DateTime<Utc>,
-    /// The clock at the commit.
-    pub committed_at: DateTime<Utc>,
-    /// The load ids. Only a group of loads has several.
-    pub load_ids: Vec<String>,
-    /// Rows written.
-    pub rows: u64,
-    /// Files added.
-    pub files: u64,
-    /// Files removed.
-    pub removed_files: u64,
-    /// How the columns changed.
-    pub schema_changes: Vec<String>,
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::{Location, each};
+use crate::world::{Rule, World};
+pub(crate) use cache::{LoadId, Progress};
+pub(crate) use inventory::Inventory;
+pub(crate) use past::{Past, Piece, When};
+pub(crate) use paths::fingerprint;
+pub(crate) use record::{DataFile, Operation, Receipt, Record};
+pub(crate) use state::{Adopted, Settings, State, Status, Version};
+
+/// How often a put whose outcome is unclear is sent.
+const PUT_TRIES: usize = 4;
+
+/// A dataset's log, as far as it has been read.
+#[derive(Debug)]
+pub(crate) struct Log {
+    pub base: Location,
+    pub progress: Progress,
+    /// The records read so far. The last is the head.
+    records: BTreeMap<u64, Arc<Record>>,
+    inventory: Option<Inventory>,
 }
 
-impl Lake {
-    /// A dataset's commits, oldest first: all of them, or the `last` so many.
-    pub fn history(&self, dataset: &str, last: Option<usize>) -> Result<Vec<Commit>> {
-        todo!()
+fn read(file: &Location) -> Result<Option<Arc<Record>>> {
+    let Some(bytes) = file.get()? else {
+        return Ok(None);
+    };
+    let mut record: Record = envelope::unseal(&bytes, &file.url())?;
+    record.bytes = bytes.len() as u64;
+    Ok(Some(Arc::new(record)))
+}
+
+impl Log {
+    /// Finds the head. A base path with no log has the head 0.
+    pub(crate) fn open(base: Location) -> Result<Self> {
+        let mut log = Self {
+            base,
+            progress: Progress::default(),
+            records: BTreeMap::new(),
+            inventory: None,
+        };
+        log.reload_progress()?;
+        let hint = match log.progress.commit {
+            0 => log.last_listed()?,
+            hint => hint,
+        };
+        if hint > 0 {
+            log.records.insert(hint, log.require(hint)?);
+            log.refresh()?;
+            // A lost record must not pass for the end of the log.
+            let after = log.head() + 1;
+            if log.slot(after + 1)?.stat()?.is_some() {
+                log.records.insert(after, log.require(after)?);
+                log.refresh()?;
+            }
+        }
+        Ok(log)
+    }
+
+    fn last_listed(&self) -> Result<u64> {
+        let entries = self.base.join(paths::LOG)?.list()?;
+        let numbers = (entries.iter()).filter_map(|e| e.path.strip_suffix(".json")?.parse().ok());
+        Ok(numbers.max().unwrap_or(0))
+    }
+
+    fn slot(&self, commit: u64) -> Result<Location> {
+        self.base.join(&paths::record(commit))
+    }
+
+    fn fetch(&self, commit: u64) -> Result<Option<Arc<Record>>> {
+        let slot = self.slot(commit)?;
+        match read(&slot)? {
+            Some(record) if record.commit != commit => {
+                let reason = format!("it holds commit {}", record.commit);
+                Err(envelope::damaged(&slot.url(), reason))
+            }
+            record => Ok(record),
+        }
+    }
+
+    fn require(&self, commit: u64) -> Result<Arc<Record>> {
+        match self.fetch(commit)? {
+            Some(record) => Ok(record),
+            None => Err(envelope::missing(&self.slot(commit)?.url())),
+        }
+    }
+
+    pub(crate) fn last(&self) -> Option<&Arc<Record>> {
+        self.records.values().next_back()
+    }
+
+    pub(crate) fn head(&self) -> u64 {
+        self.last().map_or(0, |record| record.commit)
+    }
+
+    /// The state at the head, unless the base path is free for a new dataset.
+    pub(crate) fn state(&self) -> Option<&State> {
+        let state = self.last().map(|record| &record.state);
+        state.filter(|state| state.status != Status::Erased)
+    }
+
+    /// Reads on to the head. Tells whether it has moved.
+    pub(crate) fn refresh(&mut self) -> Result<bool> {
+        let before = self.head();
+        while let Some(record) = self.fetch(self.head() + 1)? {
+            self.records.insert(record.commit, record);
+        }
+        Ok(self.head() > before)
+    }
+
+    /// The records after `commit`, up to the head.
+    pub(crate) fn since(&mut self, commit: u64) -> Result<Vec<Arc<Record>>> {
+        let unread = (commit + 1..self.head()).filter(|n| !self.records.contains_key(n));
+        let unread: Vec<u64> = unread.collect();
+        for record in each(&unread, self.base.width(), |n| self.require(*n))? {
+            self.records.insert(record.commit, record);
+        }
+        let records = self.records.range(commit + 1..);
+        Ok(records.map(|(_, record)| record.clone()).collect())
+    }
+
+    /// Reads every record, so that what follows trusts no checkpoint and no damage goes unseen.
+    pub(crate) fn read_all(&mut self) -> Result<Vec<Arc<Record>>> {
+        let listed = self.last_listed()?;
+        self.refresh()?;
+        if listed > self.head() {
+            return Err(envelope::missing(&self.slot(self.head() + 1)?.url()));
+        }
+        self.inventory = None;
+        self.since(0)
+    }
+
+    /// The next record, with the head's state and no change yet.
+    pub(crate) fn draft(&self, operation: Operation, attempt: &str, world: &dyn World) -> Record {
+        let state = self.last().map(|last| last.state.clone());
+        Record::new(self.head() + 1, operation, attempt, world.now(), state.unwrap_or_default())
+    }
+
+    /// Fills in what follows from a draft's files.
+    pub(crate) fn complete(&mut self, record: &mut Record) -> Result<()> {
+        if record.removes_files() {
+            self.inventory()?.clone().complete(record);
+        } else {
+            let ends = record.add.iter().filter_map(|file| record.state.end_of(file));
+            record.state.oldest_end = ends.chain(record.state.oldest_end).min();
+        }
+        Ok(())
+    }
+
+    /// The commit point. Gives `None` if another record took the slot.
+    ///
+    /// After any error but `ErrorKind::OutcomeUnknown`, the record is not committed and never will be.
+    pub(crate) fn append(&mut self, mut record: Record, world: &dyn World) -> Result<Option<Arc<Record>>> {
+        let (commit, content) = (record.commit, envelope::seal(&record)?);
+        record.bytes = content.len() as u64;
+        let slot = self.slot(commit)?;
+        let mut doubt = None;
+        for _ in 0..PUT_TRIES {
+            let put = slot.put_new(content.clone());
+            // The store's client retries, so even "it exists" can mean this very record.
+            let found = match &put {
+                Ok(true) => Ok(Some(Arc::new(record.clone()))),
+                Err(error) if !world.keeps(Rule::ReadSlotBack) => return Err(error.clone()),
+                _ => self.fetch(commit),
+            };
+            match (found, put) {
+                (Ok(Some(found)), _) => {
+                    self.records.insert(commit, found.clone());
+                    return Ok(Some(found).filter(|found| found.attempt == record.attempt));
+                }
+                (Ok(None), Err(error)) if error.kind() != ErrorKind::OutcomeUnknown && doubt.is_none() => return Err(error),
+                (Ok(None), Ok(_)) => doubt = Some(Error::unavailable("the store reports a conflict, but has no record")),
+                (Err(error), _) | (_, Err(error)) => doubt = Some(error),
+            }
+        }
+        let cause = doubt.map(|error| error.to_string()).unwrap_or_default();
+        Err(Error::new(
+            ErrorKind::OutcomeUnknown,
+            format!(
+                "cannot tell whether commit {commit} was made: {cause}. Look at `lakeload history`, \
+                 or repeat the load with the same --load-id"
+            ),
+        ))
     }
 }

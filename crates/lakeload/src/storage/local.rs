@@ -189,6 +189,11 @@ pub(super) fn write_hidden(
     written.and_then(|()| dirty.sync())
 }
 
+pub(super) fn make_folder(key: &Key) -> Result<()> {
+    key.refuse_links()?;
+    fs::create_dir_all(&key.path).map_err(|error| failed("create", &key.path, error))
+}
+
 pub(super) fn remove_if_empty(key: &Key) {
     if key.refuse_links().is_ok() {
         fs::remove_dir(&key.path).ok();

@@ -197,6 +197,14 @@ impl Location {
         Ok(())
     }
 
+    /// Makes this local folder, since engines fail on a table that has none.
+    pub(crate) fn make_folder(&self) -> Result<()> {
+        match self.store.is_local() {
+            true => local::make_folder(&self.key),
+            false => Ok(()),
+        }
+    }
+
     /// Removes this local folder if nothing is in it.
     pub(crate) fn remove_if_empty(&self) {
         if self.store.is_local() {

@@ -2,6 +2,7 @@
 
 mod aws;
 mod chunks;
+mod discard;
 mod local;
 mod location;
 #[cfg(test)]
@@ -80,6 +81,14 @@ impl Storage {
                 quoted(scheme)
             ))),
         }
+    }
+
+    /// The plain spelling of an S3 URL, without opening the bucket. `None` for any other text.
+    pub(crate) fn remote_url(text: &str) -> Option<String> {
+        let (scheme, rest) = text.split_once("://")?;
+        let segments: Vec<&str> = rest.split('/').filter(|s| !s.is_empty()).collect();
+        matches!(&*scheme.to_ascii_lowercase(), "s3" | "s3a" | "s3n")
+            .then(|| format!("s3://{}", segments.join("/")))
     }
 
     fn bucket(&self, name: &str) -> Result<Arc<dyn Store>> {

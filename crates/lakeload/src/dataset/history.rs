@@ -1,0 +1,56 @@
+//! A dataset's commits, as users see them.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Dataset;
+use crate::error::Result;
+use crate::lake::Lake;
+use crate::log::Record;
+
+/// One line of a dataset's history.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The commit's number, from 1.
+    pub commit: u64,
+    /// `load`, `expire`, `compact`, `restore`, `alter`, `adopt` or `drop`.
+    pub operation: String,
+    /// The load time.
+    pub time: DateTime<Utc>,
+    /// The clock at the commit.
+    pub committed_at: DateTime<Utc>,
+    /// The load ids. Only a group of loads has several.
+    pub load_ids: Vec<String>,
+    /// Rows written.
+    pub rows: u64,
+    /// Files added.
+    pub files: u64,
+    /// Files removed.
+    pub removed_files: u64,
+    /// How the columns changed.
+    pub schema_changes: Vec<String>,
+}
+
+impl Lake {
+    /// A dataset's commits, oldest first: all of them, or the `last` so many.
+    pub fn history(&self, dataset: &str, last: Option<usize>) -> Result<Vec<Commit>> {
+        let mut log = Dataset::open_any(self, dataset)?.log;
+        let after = last.map_or(0, |last| log.head().saturating_sub(last as u64));
+        Ok(log.since(after)?.iter().map(|record| line(record)).collect())
+    }
+}
+
+fn line(record: &Record) -> Commit {
+    Commit {
+        commit: record.commit,
+        operation: record.operation.name().into(),
+        time: record.time,
+        committed_at: record.committed_at,
+        load_ids: record.loads.iter().map(|load| load.id.clone()).collect(),
+        rows: record.rows,
+        files: record.add.len() as u64,
+        removed_files: (record.retire.len() + record.delete.len()) as u64,
+        schema_changes: record.schema_changes.clone(),
+    }
+}

@@ -1,0 +1,65 @@
+//! The names under a dataset's base path.
+
+use chrono::{DateTime, Utc};
+
+pub(crate) const LATEST: &str = "latest.parquet";
+pub(crate) const ALL: &str = "all.parquet";
+pub(crate) const OWN: &str = "_lakeload";
+pub(crate) const LOG: &str = "_lakeload/log";
+pub(crate) const STAGING: &str = "_lakeload/staging";
+pub(crate) const VERSIONS: &str = "_lakeload/versions";
+pub(super) const PROGRESS: &str = "_lakeload/cache/progress.json";
+pub(super) const CHECKPOINT: &str = "_lakeload/cache/files.json";
+
+/// A name for any text.
+pub(crate) fn fingerprint(text: &str) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()))
+}
+
+pub(crate) fn record(commit: u64) -> String {
+    format!("{LOG}/{commit:020}.json")
+}
+
+pub(crate) fn staging(attempt: &str) -> String {
+    format!("{STAGING}/{attempt}")
+}
+
+pub(crate) fn version(attempt: &str) -> String {
+    format!("{VERSIONS}/{attempt}")
+}
+
+pub(crate) fn snapshot(time: DateTime<Utc>) -> String {
+    format!("snapshot={}", time.timestamp_millis())
+}
+
+/// The time of the snapshot that `path` is in.
+pub(crate) fn snapshot_time(path: &str) -> Option<DateTime<Utc>> {
+    let folder = path.strip_prefix("snapshot=")?.split('/').next()?;
+    DateTime::from_timestamp_millis(folder.parse().ok()?)
+}
+
+/// Where the file that was at `path` is kept after it is replaced.
+pub(super) fn retired(path: &str) -> String {
+    format!("{OWN}/retired/{}", fingerprint(path))
+}
+
+/// The empty file that shows that `path` has been given out.
+pub(crate) fn claim(path: &str) -> String {
+    format!("{OWN}/names/{}", fingerprint(path))
+}
+
+/// A second name of the record that committed a load id, after `reuse` undone uses.
+pub(super) fn load_id(id: &str, reuse: u32) -> String {
+    format!("{OWN}/cache/ids/{}-{reuse}", fingerprint(id))
+}
+
+/// Whether `path` is `folder` or lies in it. It serves for URLs too.
+pub(crate) fn within(path: &str, folder: &str) -> bool {
+    let rest = path.strip_prefix(folder.trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Whether engines skip `path`.
+pub(crate) fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|name| name.starts_with(['_', '.']))
+}

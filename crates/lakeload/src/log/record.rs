@@ -1,0 +1,170 @@
+//! One commit. The serialised form is a stored format: add to it, but never change it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::paths::{self, ALL, VERSIONS, within};
+use super::state::{State, Version};
+use crate::partition::Values;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Operation {
+    Load,
+    Expire,
+    Compact,
+    Restore,
+    Alter,
+    Adopt,
+    Drop,
+}
+
+impl Operation {
+    pub(crate) fn name(self) -> &'static str {
+        ["load", "expire", "compact", "restore", "alter", "adopt", "drop"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub commit: u64,
+    pub operation: Operation,
+    /// The random id of the run that made it.
+    pub attempt: String,
+    /// The load time; for upkeep, the clock.
+    pub time: DateTime<Utc>,
+    pub committed_at: DateTime<Utc>,
+    pub rows: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loads: Vec<Receipt>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub add: Vec<DataFile>,
+    /// Files that leave the tables, and are kept for readers and `restore`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retire: Vec<DataFile>,
+    /// Files that leave the tables for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delete: Vec<DataFile>,
+    /// Files that were in no table, and now go for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub purge: Vec<DataFile>,
+    /// Partitions that are left with no file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_partitions: Vec<Values>,
+    /// Attempts that may never commit, and whose files go.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aborted: Vec<String>,
+    /// Versions that were added without becoming the latest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backfills: Vec<Version>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schema_changes: Vec<String>,
+    /// The dataset after this commit.
+    pub state: State,
+    /// The size of the stored record.
+    #[serde(skip)]
+    pub(super) bytes: u64,
+}
+
+impl Record {
+    /// A record that changes nothing yet.
+    pub(super) fn new(commit: u64, operation: Operation, attempt: &str, now: DateTime<Utc>, state: State) -> Self {
+        Self {
+            commit,
+            operation,
+            attempt: attempt.into(),
+            time: now,
+            committed_at: now,
+            rows: 0,
+            loads: Vec::new(),
+            add: Vec::new(),
+            retire: Vec::new(),
+            delete: Vec::new(),
+            purge: Vec::new(),
+            dropped_partitions: Vec::new(),
+            aborted: Vec::new(),
+            backfills: Vec::new(),
+            schema_changes: Vec::new(),
+            state,
+            bytes: 0,
+        }
+    }
+
+    pub(crate) fn removes_files(&self) -> bool {
+        !(self.retire.is_empty() && self.delete.is_empty() && self.purge.is_empty())
+    }
+
+    /// The version that this commit made the latest, if it did.
+    pub(crate) fn new_latest(&self) -> Option<&Version> {
+        let latest = self.state.latest.as_ref();
+        latest.filter(|version| version.commit == self.commit)
+    }
+
+    /// Whether it only adds files, so that it can be published in any order with others that do.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.operation == Operation::Load
+            && !self.removes_files()
+            && self.new_latest().is_none()
+            && self.state.columns_commit != self.commit
+    }
+}
+
+/// Shows that a load id is committed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub id: String,
+    /// How many earlier uses of the id have been undone.
+    pub reuse: u32,
+    pub digest: Option<String>,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DataFile {
+    /// Below the base path; in a table that others made, a URL. No path is ever used twice, so a
+    /// late delete cannot hit a newer file.
+    pub path: String,
+    /// Where it waits to be published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partition: Values,
+    pub rows: u64,
+    pub bytes: u64,
+    /// The commit that loaded its first row, and its place among that commit's files.
+    pub order: (u64, usize),
+    /// The files whose rows it holds, in order, if it was made from others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<String>,
+}
+
+impl DataFile {
+    /// Whether it is under `all.parquet/`.
+    pub(crate) fn is_history(&self) -> bool {
+        within(&self.path, ALL)
+    }
+
+    /// Whether it is in a version's own folder, where it stays when it is retired.
+    pub(crate) fn is_version(&self) -> bool {
+        within(&self.path, VERSIONS)
+    }
+
+    pub(crate) fn folder(&self) -> &str {
+        self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
+    pub(crate) fn retired_path(&self) -> String {
+        match self.is_version() {
+            true => self.path.clone(),
+            false => paths::retired(&self.path),
+        }
+    }
+
+    /// Every path that it can have, in the order in which it has them.
+    pub(crate) fn paths(&self) -> Vec<String> {
+        let mut paths: Vec<String> = self.staged.iter().cloned().collect();
+        paths.extend([self.path.clone(), self.retired_path()]);
+        paths.dedup();
+        paths
+    }
+}

@@ -1,0 +1,141 @@
+//! What every record carries of its dataset. The serialised form is a stored format.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::paths::{self, ALL};
+use super::record::DataFile;
+use crate::definition::Strategy;
+use crate::partition::{self, Layout, Values};
+use crate::schema::{Column, DeclaredSchema, Evolve};
+use crate::write::Compression;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub dataset: String,
+    pub status: Status,
+    pub strategy: Strategy,
+    pub layout: Layout,
+    pub settings: Settings,
+    /// Every stored column: partition fields and the load time's columns too.
+    pub columns: Vec<Column>,
+    /// The commit that last set them.
+    pub columns_commit: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub table_properties: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Version>,
+    /// The first and last of each run of commits that has been undone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undone: Vec<(u64, u64)>,
+    /// The earliest [`end_of`](Self::end_of) a file. With the next, it tells a load that there is
+    /// nothing to clear without its reading the list of files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_end: Option<DateTime<Utc>>,
+    /// When the oldest file that waits only for its grace period was retired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retired_since: Option<DateTime<Utc>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
+    /// The location of a table that others made. The log is then only a receipt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub foreign: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    #[default]
+    Live,
+    /// It has no tables, and keeps its files.
+    Dropped,
+    /// It has neither, and the base path is free for a new dataset.
+    Erased,
+}
+
+/// The options that a dataset remembers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declared: Option<DeclaredSchema>,
+    pub evolve: Evolve,
+    pub compression: Compression,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_name: Option<String>,
+    pub keep_partition_columns: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retain_seconds: Option<u64>,
+}
+
+/// A full load or a snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Version {
+    /// The commit that loaded its rows.
+    pub load: u64,
+    /// The commit that gave it this folder and these columns.
+    pub commit: u64,
+    pub time: DateTime<Utc>,
+    pub folder: String,
+    pub columns: Vec<Column>,
+    pub files: Vec<DataFile>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Adopted {
+    /// The folders did not show what their date parts come from, so the next load decides.
+    pub open_layout: bool,
+    /// The partitions whose folders are not spelled as Hive would.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<(Values, String)>,
+}
+
+impl State {
+    pub(crate) fn is_undone(&self, commit: u64) -> bool {
+        let mut runs = self.undone.iter();
+        runs.any(|(first, last)| (*first..=*last).contains(&commit))
+    }
+
+    /// The folder of a partition, below the base path.
+    pub(crate) fn folder_of(&self, partition: &Values) -> String {
+        let mut odd = self.adopted.iter().flat_map(|adopted| &adopted.folders);
+        match odd.find(|(values, _)| values == partition) {
+            Some((_, folder)) => folder.clone(),
+            None if partition.is_empty() => ALL.into(),
+            None => format!("{ALL}/{}", self.partition_name(partition)),
+        }
+    }
+
+    pub(crate) fn partition_name(&self, partition: &Values) -> String {
+        partition::path(self.layout.keys.iter().map(|key| &*key.name), partition)
+    }
+
+    /// The first instant after the snapshot or date partition that `file` is in.
+    pub(crate) fn end_of(&self, file: &DataFile) -> Option<DateTime<Utc>> {
+        match file.is_history() {
+            true => self.layout.end_of(&file.partition),
+            false => paths::snapshot_time(&file.path)?.checked_add_signed(TimeDelta::milliseconds(1)),
+        }
+    }
+}
+
+/// Which outputs a strategy has.
+impl Strategy {
+    /// It has `all.parquet/`, and a table over it.
+    pub(crate) fn has_history(self) -> bool {
+        !matches!(self, Self::FullLoad | Self::Snapshot)
+    }
+
+    /// It has a table that shows one load.
+    pub(crate) fn has_versions(self) -> bool {
+        !matches!(self, Self::Append | Self::OverwritePartitions)
+    }
+
+    pub(crate) fn has_latest_file(self) -> bool {
+        matches!(self, Self::FullLoad | Self::FullLoadAppend)
+    }
+}

@@ -1,0 +1,72 @@
+//! A store that keeps nothing, for dry runs.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Entry, Key, Link, Location, Stat, Store, Upload};
+use crate::error::Result;
+
+#[derive(Debug)]
+struct Discard;
+
+impl Location {
+    /// A folder that takes every write and stays empty.
+    pub(crate) fn nowhere() -> Self {
+        Self::new(Arc::new(Discard), String::new())
+    }
+}
+
+impl Store for Discard {
+    fn url(&self, key: &Key) -> String {
+        key.path.clone()
+    }
+
+    fn width(&self) -> usize {
+        1
+    }
+
+    fn stat(&self, _: &Key) -> Result<Option<Stat>> {
+        Ok(None)
+    }
+
+    fn get(&self, _: &Key, _: Option<Range<u64>>) -> Result<Option<Bytes>> {
+        Ok(None)
+    }
+
+    fn list(&self, _: &Key, _: &mut dyn FnMut(Entry) -> bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn create(&self, _: &Key) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(io::sink()))
+    }
+
+    fn put(&self, _: &Key, _: Bytes) -> Result<()> {
+        Ok(())
+    }
+
+    fn put_new(&self, _: &Key, _: Bytes) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn link(&self, links: &[Link<'_>]) -> Result<Vec<bool>> {
+        Ok(vec![true; links.len()])
+    }
+
+    fn replace(&self, _: &Link<'_>, _: Option<&str>) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn delete(&self, _: &[&Key]) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Upload for io::Sink {
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
