@@ -69,10 +69,13 @@ struct Lineage {
     held: HashMap<String, Vec<usize>>,
     /// The originals that retention or `drop` has deleted.
     deleted: HashSet<usize>,
+    /// The commits whose history is not the rows of their version.
+    adopted: Vec<u64>,
 }
 
 impl Lineage {
     fn note(&mut self, record: &Record) {
+        self.adopted.extend((record.operation == Operation::Adopt).then_some(record.commit));
         for file in &record.add {
             let mut held: Vec<usize> = file.from.iter().flat_map(|path| self.of(path)).collect();
             if file.from.is_empty() {
@@ -181,6 +184,18 @@ impl Past {
     pub(crate) fn is_expired(&self, file: &DataFile) -> bool {
         let mut held = self.lineage.of(&file.path);
         held.any(|index| self.lineage.deleted.contains(&index))
+    }
+
+    /// The originals that the load `commit` wrote under `all.parquet/`.
+    pub(crate) fn history_of(&self, commit: u64) -> Result<Vec<DataFile>> {
+        if self.lineage.adopted.contains(&commit) {
+            return Err(Error::not_found(format!(
+                "{} no longer holds the latest.parquet that commit {commit} adopted",
+                self.state.dataset
+            )));
+        }
+        let files = self.lineage.originals.iter();
+        Ok(files.filter(|file| file.order.0 == commit && file.is_history()).cloned().collect())
     }
 
     /// Where the rows of `files` are now, in the order of loading, and the originals that are gone.

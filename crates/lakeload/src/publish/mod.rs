@@ -1,1 +1,260 @@
-//! Reconcile: makes folders and tables follow the log.
+//! Reconcile: makes the folders, `latest.parquet` and the catalog match the log.
+//!
+//! Nobody publishes "their" load. A pass reads the targets' version tokens, then the head, and then
+//! writes the head's state if the tokens still hold. Some writes have no token, so it ends by reading
+//! the head again, and goes round once more if a newer commit could have been undone by them. Every
+//! step can be repeated, by any process.
+
+mod files;
+mod foreign;
+mod partitions;
+pub(crate) mod tables;
+
+use crate::catalog::{Table, TableName};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::Lake;
+use crate::log::paths::LATEST;
+use crate::log::{Log, State, Status, fingerprint};
+use crate::world::Rule;
+use files::Moves;
+
+/// Each pass is ended by someone else's progress, so this many mean a fault or a storm of commits.
+const MAX_PASSES: usize = 200;
+/// With no progress on record, a log longer than this is checked against one listing.
+const LONG_LOG: u64 = 8;
+/// The most catalogs whose progress is remembered.
+const MAX_CATALOGS: usize = 8;
+
+/// Which commits to publish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Those that are not known to be published, right after a commit.
+    Fresh,
+    /// Those that an earlier run left unfinished.
+    Pending,
+    /// All, trusting nothing but the log.
+    Everything,
+}
+
+/// What reconcile changed, and what it found.
+#[derive(Debug, Default)]
+pub(crate) struct Published {
+    pub notes: Vec<String>,
+    /// The URLs of committed files that are nowhere.
+    pub missing: Vec<String>,
+}
+
+struct Reconciler<'a> {
+    lake: &'a Lake,
+    log: &'a mut Log,
+    scope: Scope,
+    /// The key of this catalog's progress.
+    catalog: String,
+    /// The commits up to which this run takes files and partitions to be right.
+    files_done: u64,
+    partitions_done: Option<u64>,
+    moved_latest_table: bool,
+    published: Published,
+}
+
+/// The targets as they were before the head was read.
+struct Tokens {
+    tables: Vec<(TableName, Option<Table>)>,
+    latest_file: Option<String>,
+}
+
+pub(crate) fn reconcile(lake: &Lake, log: &mut Log, scope: Scope) -> Result<Published> {
+    if log.head() == 0 {
+        return Ok(Published::default());
+    }
+    if scope == Scope::Fresh && log.head() > log.progress.commit + 1 {
+        log.reload_progress()?;
+    }
+    let catalog = fingerprint(&lake.catalog.address());
+    let known = Some(&log.progress).filter(|_| scope != Scope::Everything);
+    let mut run = Reconciler {
+        files_done: known.map_or(0, |known| known.commit),
+        partitions_done: known.and_then(|known| known.catalogs.get(&catalog).copied()),
+        lake,
+        log,
+        scope,
+        catalog,
+        moved_latest_table: false,
+        published: Published::default(),
+    };
+    for _ in 0..MAX_PASSES {
+        if run.pass()? {
+            run.save_progress()?;
+            return Ok(run.published);
+        }
+    }
+    Err(Error::unavailable(
+        "other processes keep changing the dataset's tables or files; try again",
+    ))
+}
+
+impl Reconciler<'_> {
+    fn state(&self) -> State {
+        self.log.last().map(|r| r.state.clone()).unwrap_or_default()
+    }
+
+    /// Tells whether everything up to `files_done` is published, and nothing newer was harmed.
+    fn pass(&mut self) -> Result<bool> {
+        let before = self.state();
+        let in_order = self.lake.world.keeps(Rule::TokensBeforeHead);
+        if !in_order {
+            self.log.refresh()?;
+        }
+        // Files are published even when the catalog is down.
+        let (tokens, catalog_down) = self.tokens(&before)?;
+        if in_order {
+            self.log.refresh()?;
+        }
+        let (head, state) = (self.log.head(), self.state());
+        if (&state.dataset, state.strategy) != (&before.dataset, before.strategy) {
+            return Ok(false);
+        }
+
+        let records = self.log.since(self.files_done)?;
+        let by_listing = self.scope == Scope::Everything || (self.files_done == 0 && head > LONG_LOG);
+        let mut moves = Moves::of(&records, &self.log.base, &self.lake.storage, by_listing)?;
+        self.log.index_ids(&records, |name| moves.has_seen(name))?;
+        let missing = moves.publish()?;
+        if !missing.is_empty() && self.log.refresh()? {
+            return Ok(false);
+        }
+        self.report_missing(missing)?;
+        moves.remove_replaced()?;
+        // An adopted folder of that name has to go first, and so its table has to move.
+        let latest_last = moves.clears_latest_folder();
+        if !latest_last && !self.set_latest_file(&state, &tokens)? {
+            return Ok(false);
+        }
+
+        catalog_down.map_or(Ok(()), Err)?;
+        let Some(wrote_catalog) = self.set_catalog(&state, &tokens, &records)? else {
+            return Ok(false);
+        };
+        self.forget_versions(&state, &moves)?;
+        moves.remove_rest()?;
+        if latest_last && !self.set_latest_file(&state, &tokens)? {
+            return Ok(false);
+        }
+
+        (self.files_done, self.partitions_done) = (head, Some(head));
+        if records.is_empty() && !wrote_catalog {
+            return Ok(true);
+        }
+        self.log.refresh()?;
+        let newer = self.log.since(head)?;
+        let commutes = !wrote_catalog && records.iter().chain(&newer).all(|r| r.is_plain());
+        Ok(newer.is_empty() || commutes)
+    }
+
+    fn tokens(&self, state: &State) -> Result<(Tokens, Option<Error>)> {
+        let latest_file = match state.strategy.has_latest_file() {
+            true => self.log.base.join(LATEST)?.stat()?.map(|stat| stat.token),
+            false => None,
+        };
+        let read = |name: TableName| Ok((name.clone(), self.lake.catalog.get_table(&name)?));
+        let names = tables::names(&state.dataset, state.strategy)?;
+        let (tables, down) = match names.into_iter().map(read).collect() {
+            Ok(tables) => (tables, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        Ok((Tokens { tables, latest_file }, down))
+    }
+
+    fn report_missing(&mut self, missing: Vec<String>) -> Result<()> {
+        match missing.first() {
+            Some(url) if self.scope != Scope::Everything => Err(Error::corrupt(format!(
+                "the committed data file {url} is missing; put it back, or run `lakeload repair` to go on without it"
+            ))),
+            _ => {
+                self.published.missing.extend(missing);
+                Ok(())
+            }
+        }
+    }
+
+    /// False if someone else replaced the file first.
+    fn set_latest_file(&mut self, state: &State, tokens: &Tokens) -> Result<bool> {
+        let target = self.log.base.join(LATEST)?;
+        let token = tokens.latest_file.as_deref();
+        if state.status == Status::Erased && token.is_some() && self.files_done < self.log.head() {
+            crate::storage::Location::delete_all(&[target])?;
+            return Ok(true);
+        }
+        let latest = state.latest.as_ref().filter(|_| state.strategy.has_latest_file());
+        let Some((version, file)) = latest.and_then(|v| Some((v, v.files.first()?))) else {
+            return Ok(true);
+        };
+        let is_new = version.commit > self.files_done;
+        if !is_new && token.is_some() {
+            return Ok(true);
+        }
+        let source = self.log.base.join(&file.path)?;
+        match target.replace(&source, file.bytes, token) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                if self.log.refresh()? {
+                    return Ok(false);
+                }
+                // A lost version must not stop the load that would replace it.
+                self.published.missing.push(source.url());
+                Ok(true)
+            }
+            replaced => replaced,
+        }
+    }
+
+    /// `None` if someone else changed a table first. Otherwise tells whether a write was made that
+    /// could undo a newer commit's.
+    fn set_catalog(&mut self, state: &State, tokens: &Tokens, records: &[std::sync::Arc<crate::log::Record>]) -> Result<Option<bool>> {
+        if state.foreign.is_some() {
+            return Ok(self.extend_foreign(state, tokens, records)?.then_some(false));
+        }
+        let Some(changed) = self.set_tables(state, tokens)? else {
+            return Ok(None);
+        };
+        Ok(self.set_partitions(state)?.map(|dropped| changed || dropped))
+    }
+
+    fn forget_versions(&self, state: &State, moves: &Moves) -> Result<()> {
+        let current = state.latest.as_ref().map(|version| version.folder.as_str());
+        let folders = moves.version_folders().into_iter().filter(|folder| Some(*folder) != current);
+        let urls = folders.map(|folder| Ok(self.log.base.join(folder)?.url()));
+        let urls: Vec<String> = urls.collect::<Result<_>>()?;
+        match tables::names(&state.dataset, state.strategy)?.last() {
+            Some(table) if !urls.is_empty() => self.lake.catalog.forget_versions(table, &urls),
+            _ => Ok(()),
+        }
+    }
+
+    /// Forgets this catalog's progress, before a step that loses its partitions.
+    fn distrust_partitions(&mut self) -> Result<()> {
+        self.partitions_done = None;
+        if self.log.head() > 1 {
+            self.log.reload_progress()?;
+        }
+        let mut progress = self.log.progress.clone();
+        progress.catalogs.remove(&self.catalog);
+        self.log.save_progress(progress)
+    }
+
+    fn save_progress(&mut self) -> Result<()> {
+        let mut progress = self.log.progress.clone();
+        if progress.commit < self.files_done {
+            // The checkpoint is only a shortcut, so a failure to write it is none of this run's.
+            self.log.checkpoint(&mut progress).ok();
+        }
+        progress.commit = progress.commit.max(self.files_done);
+        progress.catalogs.insert(self.catalog.clone(), self.files_done);
+        if progress.catalogs.len() > MAX_CATALOGS {
+            progress.catalogs.retain(|_, done| *done == self.files_done);
+        }
+        if self.moved_latest_table && self.scope != Scope::Fresh {
+            progress.caught_up_at = Some(self.lake.world.now());
+        }
+        self.log.save_progress(progress)
+    }
+}

@@ -1,20 +1,15 @@
 //! From a table's name and a point in time to its definition and files.
 
-use chrono::{DateTime, Utc};
-
-use crate::catalog::TableDef;
-use crate::error::Result;
+use crate::catalog::{BASE_PROPERTY, TableDef, TableName};
+use crate::dataset::{Dataset, Listed, no_log};
+use crate::definition::Strategy;
+use crate::error::{Error, Result};
 use crate::lake::Lake;
+pub(crate) use crate::log::When;
+use crate::log::{DataFile, Log, Past, Piece, State, Status, Version};
 use crate::partition::Values;
+use crate::publish::tables::{self, history_table, latest_table};
 use crate::storage::Location;
-
-/// Which state of a table to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum When {
-    Now,
-    AsOf(DateTime<Utc>),
-    Commit(u64),
-}
 
 /// A data file that the log knows.
 #[derive(Clone, Debug)]
@@ -38,5 +33,137 @@ pub(crate) struct Located {
 
 /// Finds `table`. One that lakeload cannot read is refused by name.
 pub(crate) fn locate(lake: &Lake, table: &str, when: When) -> Result<Located> {
-    todo!()
+    let name = TableName::parse(table)?;
+    let Some(found) = lake.catalog.get_table(&name)? else {
+        return logged(&mut unlisted(lake, &name)?, &name, when);
+    };
+    match (found.def.properties.get(BASE_PROPERTY), found.unsupported) {
+        (Some(base), _) => logged(&mut Log::open(lake.storage.locate(base)?)?, &name, when),
+        (None, Some(kind)) => Err(Error::conflict(format!(
+            "{name} is {kind}, and lakeload reads only plain Parquet tables"
+        ))),
+        (None, None) if when != When::Now => Err(Error::conflict(format!(
+            "{name} is a table that lakeload did not create, so it has no history for --as-of or --commit"
+        ))),
+        (None, None) => Ok(Located {
+            table: found.def,
+            files: None,
+        }),
+    }
+}
+
+/// The log of a table that the catalog lacks: its commit may not be published yet.
+fn unlisted(lake: &Lake, name: &TableName) -> Result<Log> {
+    let stems = ["", "_latest", "_all"].map(|suffix| name.name.strip_suffix(suffix));
+    for stem in stems.into_iter().flatten().filter(|stem| !stem.is_empty()) {
+        let dataset = TableName::parse(&format!("{}.{stem}", name.database))?;
+        let log = match lake.look_up(&dataset)? {
+            Listed::Ours(base) => Some(Log::open(base)?),
+            _ => Dataset::unlisted(lake, &dataset)?.map(|found| found.log),
+        };
+        if let Some(log) = log.filter(|log| log.state().is_some()) {
+            return Ok(log);
+        }
+    }
+    Err(no_table(name))
+}
+
+fn no_table(name: &TableName) -> Error {
+    Error::not_found(format!(
+        "there is no table {name}; `lakeload tables` lists them. Check --lake and --catalog"
+    ))
+}
+
+fn logged(log: &mut Log, name: &TableName, when: When) -> Result<Located> {
+    let head = log.last().cloned().ok_or_else(|| no_log(&log.base))?;
+    let (state, base) = (&head.state, log.base.clone());
+    let names = tables::names(&state.dataset, state.strategy)?;
+    let is_history = match names.iter().position(|own| own == name) {
+        _ if state.status != Status::Live => return Err(no_table(name)),
+        Some(index) => index == 0 && state.strategy.has_history(),
+        None if state.dataset == name.to_string() => {
+            return Err(Error::not_found(format!(
+                "there is no table {name}: that dataset's tables are {name}_latest and {name}_all"
+            )));
+        }
+        None => return Err(no_table(name)),
+    };
+    if when != When::Now {
+        let past = log.past(when)?;
+        return match past.version.as_ref().filter(|_| !is_history) {
+            Some(version) => past_version(&base, &past, version, when),
+            None if is_history => {
+                let table = history_table(&base, &past.state)?;
+                of_pieces(&base, table, whole(&past, &past.files, when)?)
+            }
+            None => Err(Error::not_found(format!("{name} had no rows {when}"))),
+        };
+    }
+    let (table, files) = match state.latest.as_ref().filter(|_| !is_history) {
+        Some(version) => (latest_table(&base, state, version)?, version.files.iter().collect()),
+        None => (history_table(&base, state)?, log.inventory()?.history()),
+    };
+    let files = files.into_iter().map(|file| logged_file(&base, file, false));
+    Ok(Located {
+        table,
+        files: Some(files.collect::<Result<_>>()?),
+    })
+}
+
+fn logged_file(base: &Location, file: &DataFile, retired: bool) -> Result<LoggedFile> {
+    let mut paths = file.paths();
+    let usual = if retired { file.retired_path() } else { file.path.clone() };
+    let first = paths.iter().position(|path| *path == usual);
+    paths.rotate_left(first.unwrap_or(0));
+    Ok(LoggedFile {
+        partition: file.partition.clone(),
+        places: paths.iter().map(|path| base.join(path)).collect::<Result<_>>()?,
+        rows: file.rows,
+        bytes: file.bytes,
+    })
+}
+
+fn of_pieces(base: &Location, table: TableDef, pieces: Vec<Piece>) -> Result<Located> {
+    let files = pieces.iter().map(|piece| logged_file(base, &piece.file, piece.retired));
+    Ok(Located {
+        table,
+        files: Some(files.collect::<Result<_>>()?),
+    })
+}
+
+/// The files that hold just the rows of `files`.
+fn whole(past: &Past, files: &[DataFile], when: When) -> Result<Vec<Piece>> {
+    let (pieces, gone) = past.find(files);
+    let merged = pieces.iter().find(|piece| piece.rows.is_some());
+    let reason = match (gone.first(), merged) {
+        (None, None) => return Ok(pieces),
+        (Some(file), _) if past.is_expired(file) => format!("{} has expired", file.folder()),
+        (Some(file), _) => format!("the files of commit {} were replaced, and have been cleared", file.order.0),
+        (None, Some(piece)) => format!("compaction has merged them with later loads in {}", piece.file.folder()),
+    };
+    Err(Error::not_found(format!(
+        "{} no longer holds the files of its state {when}: {reason}",
+        past.state.dataset
+    )))
+}
+
+/// Once its own file is cleared, a load of `full_load_append` is read from `all.parquet/`.
+fn past_version(base: &Location, past: &Past, version: &Version, when: When) -> Result<Located> {
+    let state: &State = &past.state;
+    let mut table = latest_table(base, state, version)?;
+    let own = whole(past, &version.files, when);
+    let is_held = !version.files.is_empty() && own.is_ok();
+    if is_held || state.strategy != Strategy::FullLoadAppend {
+        return of_pieces(base, table, own?);
+    }
+    let mut pieces = whole(past, &past.history_of(version.load)?, when)?;
+    let in_path = |index: &usize| state.layout.keys[*index].part.is_none();
+    let keys: Vec<usize> = (0..state.layout.keys.len()).filter(in_path).collect();
+    let key_columns = state.layout.key_columns(&version.columns);
+    table.partition_keys = keys.iter().map(|key| key_columns[*key].clone()).collect();
+    table.columns.retain(|column| !table.partition_keys.contains(column));
+    for Piece { file, .. } in &mut pieces {
+        file.partition = keys.iter().map(|key| file.partition[*key].clone()).collect();
+    }
+    of_pieces(base, table, pieces)
 }

@@ -1,0 +1,107 @@
+//! One run's way from its first staged file to its commit.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Dataset;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::{Operation, Record, paths};
+use crate::storage::Location;
+use crate::world::Rule;
+
+/// A lost race is someone else's commit, so this is a limit on patience, not on safety.
+const MAX_RACES: usize = 10_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    /// Random, and never the caller's load id, or two retries would clear each other's files.
+    pub id: String,
+    /// The head before any file was written.
+    began: u64,
+}
+
+impl Attempt {
+    pub(crate) fn staging(&self) -> String {
+        paths::staging(&self.id)
+    }
+
+    pub(crate) fn version(&self) -> String {
+        paths::version(&self.id)
+    }
+}
+
+impl Dataset {
+    pub(crate) fn attempt(&self) -> Result<Attempt> {
+        Ok(Attempt {
+            id: self.lake.world.uuid()?,
+            began: self.log.head(),
+        })
+    }
+
+    /// The attempt's record, if the head is at or after it.
+    pub(crate) fn committed(&mut self, attempt: &Attempt) -> Result<Option<Arc<Record>>> {
+        let newer = self.log.since(attempt.began)?;
+        Ok(newer.into_iter().find(|record| record.attempt == attempt.id))
+    }
+
+    /// Commits what `change` makes of a draft, unless it says that there is nothing to commit.
+    /// After a lost race it is called again on the new head, so no check is ever skipped.
+    pub(crate) fn commit(
+        &mut self,
+        attempt: &Attempt,
+        operation: Operation,
+        mut change: impl FnMut(&mut Self, &mut Record) -> Result<bool>,
+    ) -> Result<Option<Arc<Record>>> {
+        let world = self.lake.world.clone();
+        for _ in 0..MAX_RACES {
+            self.log.refresh()?;
+            for record in self.log.since(attempt.began)? {
+                if record.attempt == attempt.id {
+                    return Ok(Some(record));
+                }
+                if record.aborted.contains(&attempt.id) && world.keeps(Rule::HeedAborts) {
+                    return Err(Error::conflict(
+                        "`lakeload expire` took this run for a dead one and cleared its files; \
+                         run it again, and give expire a longer --grace",
+                    ));
+                }
+                if record.operation == Operation::Drop {
+                    return Err(Error::conflict(format!("{} was dropped meanwhile", self.name)));
+                }
+            }
+            let mut record = self.log.draft(operation, &attempt.id, &*world);
+            if !change(self, &mut record)? {
+                return Ok(None);
+            }
+            self.log.complete(&mut record)?;
+            if let Some(record) = self.log.append(record, &*world)? {
+                return Ok(Some(record));
+            }
+        }
+        Err(Error::unavailable(format!(
+            "other writers won every race to commit to {}; try again",
+            self.name
+        )))
+    }
+
+    /// Makes the names of the files in `folders` durable. It comes before their commit.
+    pub(crate) fn sync(&self, folders: impl IntoIterator<Item = String>) -> Result<()> {
+        (folders.into_iter()).try_for_each(|folder| self.log.base.join(&folder)?.sync_folder())
+    }
+
+    /// Deletes the files of an attempt that has not committed and never will. What this fails to
+    /// delete is left for `expire`.
+    pub(crate) fn discard(&self, attempt: &Attempt) {
+        for folder in [attempt.staging(), attempt.version()] {
+            self.log.base.join(&folder).and_then(|folder: Location| folder.clear()).ok();
+        }
+    }
+
+    /// Clears up after an attempt that ended with `error`, unless it may have committed.
+    pub(crate) fn give_up(&self, attempt: &Attempt, error: &Error) {
+        if error.kind() != ErrorKind::OutcomeUnknown {
+            self.discard(attempt);
+        }
+    }
+}

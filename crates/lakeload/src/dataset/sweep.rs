@@ -1,0 +1,82 @@
+//! Retention, and the clearing of superseded files. Loads do it in passing, and `expire` on request.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::error::Result;
+use crate::log::{DataFile, Log, Record};
+
+pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Sweep {
+    pub retain: Option<Duration>,
+    pub grace: Duration,
+    /// The commit up to which the catalog is known to have moved.
+    pub published: u64,
+}
+
+fn before(time: DateTime<Utc>, span: Duration) -> DateTime<Utc> {
+    let earlier = TimeDelta::from_std(span).ok().and_then(|span| time.checked_sub_signed(span));
+    earlier.unwrap_or(DateTime::<Utc>::MIN_UTC)
+}
+
+impl Sweep {
+    /// Adds to `record` what is due at its time. Returns lines for the summary.
+    pub(crate) fn add_to(&self, log: &mut Log, record: &mut Record) -> Result<Vec<String>> {
+        let mut notes = self.expire(log, record)?;
+        let cleared = self.purge(log, record)?;
+        notes.extend((cleared > 0).then(|| format!("superseded files cleared: {cleared}")));
+        Ok(notes)
+    }
+
+    fn expire(&self, log: &mut Log, record: &mut Record) -> Result<Vec<String>> {
+        let cutoff = self.retain.map(|span| before(record.time.min(record.committed_at), span));
+        let is_due = |end: Option<DateTime<Utc>>| end.zip(cutoff).is_some_and(|(end, cutoff)| end <= cutoff);
+        if !is_due(record.state.oldest_end) {
+            return Ok(Vec::new());
+        }
+        let superseded = log.state().and_then(|state| state.latest.as_ref());
+        let superseded = superseded.map(|version| version.folder.clone());
+        let mut spared: HashSet<&str> = record.add.iter().map(DataFile::folder).collect();
+        spared.extend(record.state.latest.iter().map(|version| &*version.folder));
+        let (mut due, mut notes) = (Vec::new(), BTreeSet::new());
+        for file in log.inventory()?.live.values() {
+            if !is_due(record.state.end_of(file)) || spared.contains(file.folder()) {
+                continue;
+            }
+            if Some(file.folder()) == superseded.as_deref() && !self.grace.is_zero() {
+                notes.insert(format!(
+                    "{} is past its retention, but may still have readers: it waits for the next run (--grace 0s deletes it at once)",
+                    file.folder()
+                ));
+            } else {
+                due.push(file.clone());
+            }
+        }
+        let folders: BTreeSet<&str> = due.iter().map(DataFile::folder).collect();
+        notes.extend(match Vec::from_iter(folders)[..] {
+            [] => None,
+            [only] => Some(format!("expired {only}")),
+            ref all @ [first, .., last] => Some(format!("expired {} folders, from {first} to {last}", all.len())),
+        });
+        record.delete.extend(due);
+        Ok(notes.into_iter().collect())
+    }
+
+    fn purge(&self, log: &mut Log, record: &mut Record) -> Result<usize> {
+        let limit = before(record.committed_at, self.grace);
+        let is_due = |at: DateTime<Utc>| at <= limit || self.grace.is_zero();
+        let may_have = !record.retire.is_empty() || record.state.retired_since.is_some_and(is_due);
+        if !may_have || !log.progress.caught_up_at.is_none_or(is_due) {
+            return Ok(0);
+        }
+        let mut inventory = log.inventory()?.clone();
+        inventory.apply(record);
+        let due = inventory.expendable().filter(|r| r.commit <= self.published && is_due(r.at));
+        let before = record.purge.len();
+        record.purge.extend(due.map(|retired| retired.file.clone()));
+        Ok(record.purge.len() - before)
+    }
+}

@@ -1,0 +1,24 @@
+//! Gives a batch that is already aligned a wider set of columns.
+
+use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
+
+use super::convert::{convert, failed};
+use super::types::{Column, arrow_schema};
+use crate::error::{Error, Result};
+
+/// `batch` as `columns`, by name. What it lacks is null, and a value that would change is an error.
+pub(crate) fn fit(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
+    let array = |column: &Column| {
+        let Some(array) = batch.column_by_name(&column.name) else {
+            return Ok(new_null_array(&column.column_type.to_arrow(), batch.num_rows()));
+        };
+        let (array, bad) = convert(array, &column.column_type, &column.name)?;
+        match bad.first() {
+            Some(bad) => Err(Error::data(format!("column {}: {}", bad.field, bad.reason))),
+            None => Ok(array),
+        }
+    };
+    let arrays = columns.iter().map(array).collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(arrow_schema(columns), arrays, &options).map_err(failed)
+}
