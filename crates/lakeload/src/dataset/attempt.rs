@@ -45,51 +45,6 @@ impl Dataset {
         Ok(newer.into_iter().find(|record| record.attempt == attempt.id))
     }
 
-    /// Commits what `change` makes of a draft, unless it says that there is nothing to commit.
-    /// After a lost race it is called again on the new head, so no check is ever skipped.
-    pub(crate) fn commit(
-        &mut self,
-        attempt: &Attempt,
-        operation: Operation,
-        mut change: impl FnMut(&mut Self, &mut Record) -> Result<bool>,
-    ) -> Result<Option<Arc<Record>>> {
-        let world = self.lake.world.clone();
-        for _ in 0..MAX_RACES {
-            self.log.refresh()?;
-            for record in self.log.since(attempt.began)? {
-                if record.attempt == attempt.id {
-                    return Ok(Some(record));
-                }
-                if record.aborted.contains(&attempt.id) && world.keeps(Rule::HeedAborts) {
-                    return Err(Error::conflict(
-                        "`lakeload expire` took this run for a dead one and cleared its files; \
-                         run it again, and give expire a longer --grace",
-                    ));
-                }
-                if record.operation == Operation::Drop {
-                    return Err(Error::conflict(format!("{} was dropped meanwhile", self.name)));
-                }
-            }
-            let mut record = self.log.draft(operation, &attempt.id, &*world);
-            if !change(self, &mut record)? {
-                return Ok(None);
-            }
-            self.log.complete(&mut record)?;
-            if let Some(record) = self.log.append(record, &*world)? {
-                return Ok(Some(record));
-            }
-        }
-        Err(Error::unavailable(format!(
-            "other writers won every race to commit to {}; try again",
-            self.name
-        )))
-    }
-
-    /// Makes the names of the files in `folders` durable. It comes before their commit.
-    pub(crate) fn sync(&self, folders: impl IntoIterator<Item = String>) -> Result<()> {
-        (folders.into_iter()).try_for_each(|folder| self.log.base.join(&folder)?.sync_folder())
-    }
-
     /// Deletes the files of an attempt that has not committed and never will. What this fails to
     /// delete is left for `expire`.
     pub(crate) fn discard(&self, attempt: &Attempt) {
@@ -103,5 +58,52 @@ impl Dataset {
         if error.kind() != ErrorKind::OutcomeUnknown {
             self.discard(attempt);
         }
+    }
+}
+
+    /// Commits what `change` makes of a draft, unless it says that there is nothing to commit.
+    /// After a lost race it is called again on the new head, so no check is ever skipped.
+    pub(crate) fn commit<T: AsMut<Dataset>>(
+        owner: &mut T,
+        attempt: &Attempt,
+        operation: Operation,
+        mut change: impl FnMut(&mut T, &mut Record) -> Result<bool>,
+    ) -> Result<Option<Arc<Record>>> {
+        let world = owner.as_mut().lake.world.clone();
+        for _ in 0..MAX_RACES {
+            owner.as_mut().log.refresh()?;
+            for record in owner.as_mut().log.since(attempt.began)? {
+                if record.attempt == attempt.id {
+                    return Ok(Some(record));
+                }
+                if record.aborted.contains(&attempt.id) && world.keeps(Rule::HeedAborts) {
+                    return Err(Error::conflict(
+                        "`lakeload expire` took this run for a dead one and cleared its files; \
+                         run it again, and give expire a longer --grace",
+                    ));
+                }
+                if record.operation == Operation::Drop {
+                    return Err(Error::conflict(format!("{} was dropped meanwhile", owner.as_mut().name)));
+                }
+            }
+            let mut record = owner.as_mut().log.draft(operation, &attempt.id, &*world);
+            if !change(owner, &mut record)? {
+                return Ok(None);
+            }
+            owner.as_mut().log.complete(&mut record)?;
+            if let Some(record) = owner.as_mut().log.append(record, &*world)? {
+                return Ok(Some(record));
+            }
+        }
+        Err(Error::unavailable(format!(
+            "other writers won every race to commit to {}; try again",
+            owner.as_mut().name
+        )))
+    }
+
+
+impl AsMut<Dataset> for Dataset {
+    fn as_mut(&mut self) -> &mut Dataset {
+        self
     }
 }

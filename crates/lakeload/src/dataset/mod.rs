@@ -2,6 +2,7 @@
 
 mod attempt;
 mod history;
+mod site;
 mod sweep;
 
 use crate::catalog::{BASE_PROPERTY, Table, TableName};
@@ -10,7 +11,7 @@ use crate::lake::Lake;
 use crate::log::{Log, State, Status, fingerprint};
 use crate::publish::{self, Published, Scope, tables};
 use crate::storage::Location;
-pub(crate) use attempt::Attempt;
+pub(crate) use attempt::{Attempt, commit};
 pub use history::Commit;
 pub(crate) use sweep::{DEFAULT_GRACE, Sweep};
 

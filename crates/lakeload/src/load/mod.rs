@@ -1,76 +1,155 @@
 //! A load, from its input to its commit.
 
-use serde::Serialize;
+mod begin;
+mod blueprint;
+mod commit;
+mod dates;
+mod foreign;
+mod group;
+mod names;
+mod pipeline;
+mod rejects;
+mod report;
+mod stage;
+mod transaction;
 
-use crate::definition::LoadOptions;
-use crate::error::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::TableDef;
+use crate::dataset::{Attempt, Dataset};
+use crate::definition::{LoadOptions, Strategy};
+use crate::error::{ErrorKind, Result};
 use crate::lake::Lake;
-use crate::schema::Column;
-use crate::source::Input;
+use crate::log::{LoadId, Receipt};
+use crate::source::{Context, Input, Source};
+use commit::Ending;
+pub use report::{LoadReport, Outcome};
+pub(crate) use stage::Budget;
+pub use transaction::{Staged, Transaction};
 
-/// How a load ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// Committed and published.
-    Committed,
-    /// The load id was committed before, and nothing changed.
-    AlreadyLoaded,
-    /// An append had no rows, and nothing changed.
-    NothingToLoad,
-    /// Committed, but publishing or the catalog is pending. The next load or `repair` finishes it.
-    Pending,
-    /// A dry run: the report says what would have been committed.
-    DryRun,
+/// How often a load starts over because another commit changed a column's type under it.
+const MAX_STARTS: usize = 3;
+
+/// A load that has passed its first checks.
+struct Load {
+    dataset: Dataset,
+    intent: Intent,
+    options: LoadOptions,
+    /// The table, if others made it.
+    foreign: Option<TableDef>,
 }
 
-/// What a load did. It serialises as the document of `load --json`.
-#[must_use = "the outcome may be pending"]
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct LoadReport {
-    /// How it ended.
-    pub outcome: Outcome,
-    /// The dataset, as `database.name`.
-    pub dataset: String,
-    /// The commit that holds the rows.
-    pub commit: Option<u64>,
-    /// Rows written.
-    pub rows: u64,
-    /// Records sent to the rejects file.
-    pub rejected_rows: u64,
-    /// The URLs of the published files.
-    pub files: Vec<String>,
-    /// How many partitions got rows.
-    pub partitions: u64,
-    /// The dataset's tables.
-    pub tables: Vec<String>,
-    /// The dataset's columns after the load.
-    pub columns: Vec<Column>,
-    /// How the columns changed.
-    pub schema_changes: Vec<String>,
-    /// What was guessed, skipped or cleared.
-    pub notes: Vec<String>,
-    /// What the user should check.
-    pub warnings: Vec<String>,
+/// What is settled before any record is read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Intent {
+    attempt: Attempt,
+    /// This load's, which may overwrite partitions of an `append` dataset.
+    strategy: Strategy,
+    time: chrono::DateTime<chrono::Utc>,
+    /// The caller gave the time, so the load can be a backfill.
+    time_given: bool,
+    /// The commit up to which the catalog was right when the load began.
+    published: u64,
 }
 
 impl Lake {
     /// Loads `input` as one commit, or leaves no trace.
+    ///
+    /// ```
+    /// use lakeload::{Input, Lake, LoadOptions, Outcome, Strategy};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let root = folder.path().to_str().unwrap();
+    /// let lake = Lake::open(root)?;
+    /// let mut options = LoadOptions::default();
+    /// options.into = Some("shop.orders".into());
+    /// options.strategy = Some(Strategy::Append);
+    /// options.load_id = Some("2024-06-15".into());
+    ///
+    /// let orders = || Input::bytes("orders.csv", "id,amount\n1,9.5\n2,20\n");
+    /// assert_eq!(lake.load(orders(), &options)?.rows, 2);
+    /// assert_eq!(lake.load(orders(), &options)?.outcome, Outcome::AlreadyLoaded);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn load(&self, input: Input, options: &LoadOptions) -> Result<LoadReport> {
-        todo!()
+        let run = || {
+            let lake = self.for_load(options)?;
+            let load = Load::begin(&lake, input.stem(&options.input), options)?;
+            let mut source = Source::open(input, load.context(Budget::of(options)))?;
+            load.run(&mut source)
+        };
+        run().map_err(|error| options.secrets.hide(error))
+    }
+}
+
+impl AsMut<Dataset> for Load {
+    fn as_mut(&mut self) -> &mut Dataset {
+        &mut self.dataset
+    }
+}
+
+impl Load {
+    fn context(&self, budget: Budget) -> Context {
+        Context {
+            options: self.options.input.clone(),
+            storage: self.dataset.lake.storage.clone(),
+            threads: budget.threads,
+            memory: budget.for_source(),
+            monitor: self.options.monitor.clone(),
+        }
     }
 
-    /// Appends several small inputs, each with its own load id, as one commit that shares its files.
-    ///
-    /// Each input gets its own answer, and a bad one does not fail the others. The rows are held in
-    /// memory. Under any strategy but `append`, each is its own load, in order.
-    pub fn load_group(
-        &self,
-        inputs: Vec<(Input, Option<String>)>,
-        options: &LoadOptions,
-    ) -> Vec<Result<LoadReport>> {
-        todo!()
+    fn run(mut self, source: &mut Source) -> Result<LoadReport> {
+        let digest = self.options.load_id.as_ref().map(|_| source.digest());
+        let digest = digest.transpose()?.flatten();
+        let mut starts = 1;
+        loop {
+            if let Some(report) = self.already_loaded(self.options.load_id.clone(), digest.as_deref())? {
+                return Ok(report);
+            }
+            let new_folders = begin::NewFolders::of(&self.dataset);
+            let ending = self.write_and_commit(source, &digest);
+            let is_unknown = ending.as_ref().is_err_and(|e| e.kind() == ErrorKind::OutcomeUnknown);
+            if !is_unknown && !matches!(ending, Ok(Ending::Committed(_))) && !self.options.dry_run {
+                self.dataset.discard(&self.intent.attempt);
+                new_folders.remove();
+            }
+            match ending? {
+                Ending::Committed(report) | Ending::Unchanged(report) => return Ok(report),
+                Ending::Clash(error) if starts == MAX_STARTS || !source.is_repeatable() => return Err(error),
+                Ending::Clash(_) => {
+                    starts += 1;
+                    self.begin_again()?;
+                }
+            }
+        }
+    }
+
+    fn already_loaded(&mut self, id: Option<String>, digest: Option<&str>) -> Result<Option<LoadReport>> {
+        match id.map(|id| self.dataset.log.load_id(&id)).transpose()? {
+            Some(LoadId::Committed(record, receipt)) => self.repeat(&record, &receipt, digest).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn write_and_commit(&mut self, source: &mut Source, digest: &Option<String>) -> Result<Ending> {
+        self.check_turn()?;
+        let written = self.write(source)?;
+        let receipt = |id: &String| Receipt {
+            id: id.clone(),
+            reuse: 0,
+            digest: digest.clone(),
+            rows: written.files.rows(),
+        };
+        let receipts = Vec::from_iter(self.options.load_id.iter().map(receipt));
+        let mut ending = self.commit(written.blueprint.as_ref(), &written.files, &receipts)?;
+        if let Ending::Committed(report) | Ending::Unchanged(report) = &mut ending
+            && report.outcome != Outcome::AlreadyLoaded
+        {
+            report.rejected_rows = written.rejected;
+            report.notes.splice(..0, source.notes());
+            report.warnings.splice(..0, source.warnings().into_iter().chain(written.warnings));
+        }
+        Ok(ending)
     }
 }

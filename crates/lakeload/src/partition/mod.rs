@@ -1,5 +1,6 @@
 //! Partition specs, the keys of a batch, and Hive's path escaping. No I/O.
 
+mod existing;
 mod keys;
 mod path;
 mod spec;

@@ -170,7 +170,7 @@ impl DeclaredSchema {
         }
     }
 
-    pub(super) fn type_of(&self, name: &str) -> Option<&ColumnType> {
+    pub(crate) fn type_of(&self, name: &str) -> Option<&ColumnType> {
         let column = named(&self.columns, name).or_else(|| named(&self.types, name))?;
         Some(&column.column_type)
     }

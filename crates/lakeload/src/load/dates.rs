@@ -1,0 +1,98 @@
+//! Refuses a first load whose lone partition field mixes dates with other text. As text it would
+//! give a folder for each value, for good, where date parts were surely meant.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{RecordBatch, StringArray};
+
+use super::Load;
+use super::blueprint::Blueprint;
+use crate::error::{Error, Fault, Result, quoted};
+use crate::partition::Partitioning;
+use crate::schema::scalar::{Calendar, DateOrder};
+use crate::source::{Origin, PartSink, Scan, Sink, Source};
+
+pub(super) struct DateWatch {
+    field: String,
+    calendar: Calendar,
+    saw_date: AtomicBool,
+}
+
+impl DateWatch {
+    pub(super) fn of(load: &Load, blueprint: &Blueprint) -> Option<Self> {
+        let (options, [key]) = (&load.options, &blueprint.layout.keys[..]) else {
+            return None;
+        };
+        let is_bare = matches!(&options.partitioning, Some(Partitioning::By(spec)) if !spec.contains(':'));
+        let is_first = load.dataset.log.state().is_none() && load.foreign.is_none();
+        let is_declared = (blueprint.settings.declared.as_ref()).is_some_and(|d| d.type_of(&key.name).is_some());
+        (is_bare && is_first && !is_declared && key.part.is_none()).then_some(Self {
+            field: key.name.clone(),
+            calendar: Calendar::new(options.input.date_format.as_deref(), None).ok()?,
+            saw_date: AtomicBool::new(false),
+        })
+    }
+
+    fn texts<'a>(&self, batch: &'a RecordBatch) -> Option<&'a StringArray> {
+        batch.column_by_name(&self.field)?.as_string_opt()
+    }
+
+    fn is_date(&self, text: &str) -> bool {
+        let (text, orders) = (text.trim().as_bytes(), [DateOrder::DayFirst, DateOrder::MonthFirst]);
+        text.len() >= 6 && orders.iter().any(|order| self.calendar.parse(text, Some(*order)).is_some())
+    }
+
+    /// Ends the scan at the first date, after which the caller asks [`refuse_mix`](Self::refuse_mix).
+    pub(super) fn stop_at_date(&self, batch: &RecordBatch) -> Result<()> {
+        if self.texts(batch).into_iter().flatten().flatten().any(|text| self.is_date(text)) {
+            self.saw_date.store(true, Relaxed);
+            return Err(Error::data("the partition field holds a date"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn saw_date(&self) -> bool {
+        self.saw_date.load(Relaxed)
+    }
+
+    /// Fails at the first value that is no date.
+    pub(super) fn refuse_mix(&self, source: &mut Source) -> Result<Scan> {
+        source.scan(self)
+    }
+}
+
+impl Sink for DateWatch {
+    fn part(&self, _: u64) -> Result<Box<dyn PartSink + '_>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl PartSink for &DateWatch {
+    fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
+        let texts = self.texts(&batch).into_iter().flatten().enumerate();
+        let mut texts = texts.filter_map(|(row, text)| Some((row, text?)));
+        let Some((row, text)) = texts.find(|(_, text)| !text.trim().is_empty() && !self.is_date(text)) else {
+            return Ok(());
+        };
+        let field = &self.field;
+        let fault = Fault {
+            field: Some(field.clone()),
+            reason: format!(
+                "{} is no date, but other values of the partition field are; mend it, set it aside with \
+                 --type {field}=date --rejects FILE, or partition by the text with --partition-by {field}:value",
+                quoted(text)
+            ),
+            ..origin.place(row)
+        };
+        Err(Error::data(fault.to_string()).with_faults(vec![fault]))
+    }
+
+    fn reject(&mut self, _: Fault, _: &str, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

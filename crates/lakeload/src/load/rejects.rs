@@ -1,0 +1,238 @@
+//! Bad records: an error, or lines of the rejects file.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use arrow_array::RecordBatch;
+use serde_json::{Value, json};
+
+use crate::definition::{LoadOptions, MaxRejects};
+use crate::error::{Error, ErrorKind, Fault, Result};
+use crate::source::{Origin, PartSink, Sink};
+
+/// The most faults that one error lists.
+const MAX_FAULTS: usize = 100;
+/// The most bad records that a part holds in memory.
+const MAX_HELD: usize = 4096;
+
+pub(super) struct Reject {
+    fault: Fault,
+    raw: String,
+}
+
+/// One pass's bad records. They wait in a temporary file, since the pass may be repeated.
+pub(super) struct Rejects {
+    path: Option<PathBuf>,
+    dry_run: bool,
+    limit: MaxRejects,
+    count: AtomicU64,
+    spool: Mutex<Spool>,
+}
+
+#[derive(Default)]
+struct Spool {
+    file: Option<File>,
+    /// Each run of lines, with the index of its part.
+    runs: Vec<(u64, Range<u64>)>,
+    first: Option<(u64, Fault)>,
+}
+
+/// The error for bad records that have no file to go to.
+pub(super) fn refusal(faults: impl Iterator<Item = Fault>, kind: ErrorKind) -> Error {
+    let faults: Vec<Fault> = faults.take(MAX_FAULTS).collect();
+    let first = faults.first().map(Fault::to_string).unwrap_or_default();
+    let message = format!("{first}\nNothing was loaded; --rejects FILE sets bad records aside and loads the rest");
+    Error::new(kind, message).with_faults(faults)
+}
+
+/// Refuses to overwrite a file that holds anything but rejects, such as the input itself.
+pub(super) fn check(options: &LoadOptions) -> Result<()> {
+    let Some(path) = &options.rejects else {
+        return match options.max_rejects {
+            Some(_) => Err(Error::usage("--max-rejects needs --rejects FILE, so that no record is lost")),
+            None => Ok(()),
+        };
+    };
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
+        return Err(Error::usage(format!("--rejects {} is not a file in an existing folder", path.display())));
+    }
+    let mut line = Vec::new();
+    if path.is_file() {
+        let read = File::open(path).and_then(|file| BufReader::new(file.take(1 << 28)).read_until(b'\n', &mut line));
+        read.map_err(|error| unwritable(path, error))?;
+    }
+    let is_reject = |first: Value| ["source", "reason", "raw"].iter().all(|key| first.get(key).is_some());
+    if line.is_empty() || serde_json::from_slice(&line).is_ok_and(is_reject) {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "--rejects {} would overwrite a file that holds something else; name a new file",
+        path.display()
+    )))
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Error {
+    Error::unavailable(format!("cannot write the rejects file {}: {error}", path.display()))
+}
+
+impl Rejects {
+    pub(super) fn new(options: &LoadOptions) -> Self {
+        Self {
+            path: options.rejects.clone(),
+            dry_run: options.dry_run,
+            limit: options.max_rejects.unwrap_or(MaxRejects::Percent(1.0)),
+            count: AtomicU64::new(0),
+            spool: Mutex::default(),
+        }
+    }
+
+    pub(super) fn are_kept(&self) -> bool {
+        self.path.is_some()
+    }
+
+    fn spool(&self) -> MutexGuard<'_, Spool> {
+        self.spool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn take_or_refuse(&self, fault: Fault, raw: &str, malformed: bool, held: &mut Vec<Reject>) -> Result<()> {
+        match (self.are_kept(), malformed) {
+            (true, _) => self.take(fault, raw.into(), held),
+            (false, true) => Err(refusal([fault].into_iter(), ErrorKind::Input)),
+            (false, false) => Err(refusal([fault].into_iter(), ErrorKind::Data)),
+        }
+    }
+
+    pub(super) fn take(&self, fault: Fault, raw: String, held: &mut Vec<Reject>) -> Result<()> {
+        held.push(Reject { fault, raw });
+        self.count.fetch_add(1, Relaxed);
+        if self.is_over_count() {
+            self.spill(u64::MAX, held)?;
+            return Err(self.too_many(None));
+        }
+        Ok(())
+    }
+
+    fn is_over_count(&self) -> bool {
+        matches!(self.limit, MaxRejects::Count(most) if self.count.load(Relaxed) > most)
+    }
+
+    pub(super) fn spill_if_large(&self, part: u64, held: &mut Vec<Reject>) -> Result<()> {
+        match held.len() < MAX_HELD {
+            true => Ok(()),
+            false => self.spill(part, held),
+        }
+    }
+
+    pub(super) fn spill(&self, part: u64, held: &mut Vec<Reject>) -> Result<()> {
+        let Some(path) = self.path.as_ref().filter(|_| !held.is_empty()) else {
+            return Ok(());
+        };
+        // A source reports a batch's malformed records before its bad values are found.
+        let place = |reject: &Reject| (reject.fault.line, reject.fault.record);
+        for run in held.chunk_by_mut(|a, b| a.fault.source == b.fault.source) {
+            run.sort_by_key(place);
+        }
+        let mut spool = self.spool();
+        if spool.first.as_ref().is_none_or(|(first, _)| part < *first) {
+            spool.first = Some((part, held[0].fault.clone()));
+        }
+        let lines: String = held.drain(..).map(line).collect();
+        let start = spool.runs.last().map_or(0, |(_, run)| run.end);
+        let file = spool.file.take().map_or_else(tempfile::tempfile, Ok);
+        let written = file.and_then(|file| spool.file.insert(file).write_all(lines.as_bytes()));
+        spool.runs.push((part, start..start + lines.len() as u64));
+        written.map_err(|error| unwritable(path, error))
+    }
+
+    /// Writes the rejects file, so that the user can see why a load has failed.
+    pub(super) fn save_if_too_many(&self) -> Result<()> {
+        if self.is_over_count() { self.save() } else { Ok(()) }
+    }
+
+    /// Writes the rejects file, and checks the limit. Returns the number of bad records.
+    pub(super) fn finish(&self, rows: u64, warnings: &mut Vec<String>) -> Result<u64> {
+        self.save()?;
+        let count = self.count.load(Relaxed);
+        if matches!(self.limit, MaxRejects::Percent(most) if count as f64 * 100.0 > most * (rows + count) as f64) {
+            return Err(self.too_many(Some(rows + count)));
+        }
+        if let (Some(path), Some((_, first))) = (&self.path, &self.spool().first) {
+            warnings.push(format!("bad records set aside in {}: {count}; the first is {first}", path.display()));
+        }
+        Ok(count)
+    }
+
+    fn save(&self) -> Result<()> {
+        let Some(path) = self.path.as_ref().filter(|_| !self.dry_run) else {
+            return Ok(());
+        };
+        let Spool { file, runs, .. } = &mut *self.spool();
+        runs.sort_by_key(|(part, _)| *part);
+        let mut copy = || {
+            let mut out = File::create(path)?;
+            if let Some(file) = file {
+                for (_, run) in runs.iter() {
+                    file.seek(SeekFrom::Start(run.start))?;
+                    io::copy(&mut file.take(run.end - run.start), &mut out)?;
+                }
+            }
+            if path.is_file() { out.sync_all() } else { Ok(()) }
+        };
+        copy().map_err(|error| unwritable(path, error))
+    }
+
+    fn too_many(&self, of: Option<u64>) -> Error {
+        let count = self.count.load(Relaxed);
+        let excess = match (self.limit, of) {
+            (MaxRejects::Percent(most), Some(of)) => format!("{count} of {of} records are bad, which is over {most}%"),
+            (MaxRejects::Count(most), _) => format!("more than {most} records are bad"),
+            _ => format!("{count} records are bad"),
+        };
+        let faults = Vec::from_iter(self.spool().first.iter().map(|(_, fault)| fault.clone()));
+        let first = faults.first().map(|fault| format!(", such as {fault}")).unwrap_or_default();
+        Error::data(format!("{excess}{first}\nNothing was loaded; mend them, or raise --max-rejects")).with_faults(faults)
+    }
+}
+
+fn line(Reject { fault, raw }: Reject) -> String {
+    let reason = match &fault.field {
+        Some(field) => format!("column {field}: {}", fault.reason),
+        None => fault.reason.clone(),
+    };
+    let line = fault.line.or(fault.record.map(|record| record + 1));
+    let entry = json!({"source": fault.source, "line": line, "column": fault.field, "reason": reason, "raw": raw});
+    format!("{entry}\n")
+}
+
+/// Takes the scan of an input that has no columns.
+pub(super) struct OnlyRejects<'a>(pub &'a Rejects);
+
+impl Sink for OnlyRejects<'_> {
+    fn part(&self, index: u64) -> Result<Box<dyn PartSink + '_>> {
+        Ok(Box::new((self.0, index)))
+    }
+}
+
+impl PartSink for (&Rejects, u64) {
+    fn write(&mut self, batch: RecordBatch, _: &dyn Origin) -> Result<()> {
+        match batch.num_rows() {
+            0 => Ok(()),
+            _ => Err(Error::data("the input's records have no fields, so there is nothing to store them in")),
+        }
+    }
+
+    fn reject(&mut self, fault: Fault, raw: &str, malformed: bool) -> Result<()> {
+        let mut held = Vec::new();
+        self.0.take_or_refuse(fault, raw, malformed, &mut held)?;
+        self.0.spill(self.1, &mut held)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

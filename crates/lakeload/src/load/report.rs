@@ -1,0 +1,116 @@
+//! What a load tells its caller.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Load;
+use crate::error::{Error, Result, quoted};
+use crate::log::paths::LATEST;
+use crate::log::{Receipt, Record};
+use crate::schema::Column;
+
+/// How a load ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Committed and published.
+    Committed,
+    /// The load id was committed before, and nothing changed.
+    AlreadyLoaded,
+    /// An append had no rows, and nothing changed.
+    NothingToLoad,
+    /// Committed, but publishing or the catalog is pending. The next load or `repair` finishes it.
+    Pending,
+    /// A dry run: the report says what would have been committed.
+    DryRun,
+}
+
+/// What a load did. It serialises as the document of `load --json`.
+#[must_use = "the outcome may be pending"]
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LoadReport {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The dataset, as `database.name`.
+    pub dataset: String,
+    /// The commit that holds the rows.
+    pub commit: Option<u64>,
+    /// Rows written.
+    pub rows: u64,
+    /// Records sent to the rejects file.
+    pub rejected_rows: u64,
+    /// The URLs of the published files.
+    pub files: Vec<String>,
+    /// How many partitions got rows.
+    pub partitions: u64,
+    /// The dataset's tables.
+    pub tables: Vec<String>,
+    /// The dataset's columns after the load.
+    pub columns: Vec<Column>,
+    /// How the columns changed.
+    pub schema_changes: Vec<String>,
+    /// What was guessed, skipped or cleared.
+    pub notes: Vec<String>,
+    /// What the user should check.
+    pub warnings: Vec<String>,
+}
+
+impl Load {
+    /// The report of a load that changes nothing.
+    pub(super) fn report(&self, outcome: Outcome) -> Result<LoadReport> {
+        let state = self.dataset.log.state();
+        Ok(LoadReport {
+            outcome,
+            dataset: self.dataset.name.to_string(),
+            commit: None,
+            rows: 0,
+            rejected_rows: 0,
+            files: Vec::new(),
+            partitions: 0,
+            tables: state.map_or(Ok(Vec::new()), |state| self.dataset.table_names(state))?,
+            columns: state.map(|state| state.columns.clone()).unwrap_or_default(),
+            schema_changes: Vec::new(),
+            notes: Vec::new(),
+            warnings: Vec::new(),
+        })
+    }
+
+    /// The report of the load that `record` commits.
+    pub(super) fn report_of(&self, outcome: Outcome, record: &Record) -> Result<LoadReport> {
+        let visible = || record.add.iter().filter(|file| !file.is_version());
+        let latest = record.new_latest().filter(|_| record.state.strategy.has_latest_file());
+        let paths = latest.map(|_| LATEST).into_iter().chain(visible().map(|file| &*file.path));
+        let partitions = visible().map(|file| &file.partition).filter(|values| !values.is_empty());
+        Ok(LoadReport {
+            commit: Some(record.commit).filter(|_| outcome != Outcome::DryRun),
+            rows: record.rows,
+            files: paths.map(|path| self.dataset.url(path)).collect(),
+            partitions: partitions.collect::<BTreeSet<_>>().len() as u64,
+            tables: self.dataset.table_names(&record.state)?,
+            columns: record.state.columns.clone(),
+            schema_changes: record.schema_changes.clone(),
+            ..self.report(outcome)?
+        })
+    }
+
+    /// Answers the repeat of a committed load id.
+    pub(super) fn repeat(&self, record: &Record, receipt: &Receipt, digest: Option<&str>) -> Result<LoadReport> {
+        if digest.zip(receipt.digest.as_deref()).is_some_and(|(new, old)| new != old) {
+            return Err(Error::conflict(format!(
+                "the load id {} was committed to {} as commit {} with different content; use a new --load-id, \
+                 or undo that load with `lakeload restore`",
+                quoted(&receipt.id),
+                self.dataset.name,
+                record.commit
+            )));
+        }
+        Ok(LoadReport {
+            rows: receipt.rows,
+            schema_changes: Vec::new(),
+            ..self.report_of(Outcome::AlreadyLoaded, record)?
+        })
+    }
+}
