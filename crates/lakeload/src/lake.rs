@@ -96,7 +96,8 @@ impl Lake {
 
     /// A base path from a URL, an absolute path, or a path under the lake.
     pub(crate) fn base(&self, path: &str) -> Result<Location> {
-        let stands_alone = path.contains("://") || path.starts_with('/') || path.starts_with("file:/");
+        let stands_alone =
+            path.contains("://") || path.starts_with('/') || path.starts_with("file:/");
         match stands_alone {
             true => self.storage.locate(path)?.canonical(),
             false => self.storage.locate(&self.root)?.join(path)?.canonical(),

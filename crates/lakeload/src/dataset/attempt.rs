@@ -42,14 +42,20 @@ impl Dataset {
     /// The attempt's record, if the head is at or after it.
     pub(crate) fn committed(&mut self, attempt: &Attempt) -> Result<Option<Arc<Record>>> {
         let newer = self.log.since(attempt.began)?;
-        Ok(newer.into_iter().find(|record| record.attempt == attempt.id))
+        Ok(newer
+            .into_iter()
+            .find(|record| record.attempt == attempt.id))
     }
 
     /// Deletes the files of an attempt that has not committed and never will. What this fails to
     /// delete is left for `expire`.
     pub(crate) fn discard(&self, attempt: &Attempt) {
         for folder in [attempt.staging(), attempt.version()] {
-            self.log.base.join(&folder).and_then(|folder: Location| folder.clear()).ok();
+            self.log
+                .base
+                .join(&folder)
+                .and_then(|folder: Location| folder.clear())
+                .ok();
         }
     }
 
@@ -61,46 +67,48 @@ impl Dataset {
     }
 }
 
-    /// Commits what `change` makes of a draft, unless it says that there is nothing to commit.
-    /// After a lost race it is called again on the new head, so no check is ever skipped.
-    pub(crate) fn commit<T: AsMut<Dataset>>(
-        owner: &mut T,
-        attempt: &Attempt,
-        operation: Operation,
-        mut change: impl FnMut(&mut T, &mut Record) -> Result<bool>,
-    ) -> Result<Option<Arc<Record>>> {
-        let world = owner.as_mut().lake.world.clone();
-        for _ in 0..MAX_RACES {
-            owner.as_mut().log.refresh()?;
-            for record in owner.as_mut().log.since(attempt.began)? {
-                if record.attempt == attempt.id {
-                    return Ok(Some(record));
-                }
-                if record.aborted.contains(&attempt.id) && world.keeps(Rule::HeedAborts) {
-                    return Err(Error::conflict(
-                        "`lakeload expire` took this run for a dead one and cleared its files; \
-                         run it again, and give expire a longer --grace",
-                    ));
-                }
-                if record.operation == Operation::Drop {
-                    return Err(Error::conflict(format!("{} was dropped meanwhile", owner.as_mut().name)));
-                }
-            }
-            let mut record = owner.as_mut().log.draft(operation, &attempt.id, &*world);
-            if !change(owner, &mut record)? {
-                return Ok(None);
-            }
-            owner.as_mut().log.complete(&mut record)?;
-            if let Some(record) = owner.as_mut().log.append(record, &*world)? {
+/// Commits what `change` makes of a draft, unless it says that there is nothing to commit.
+/// After a lost race it is called again on the new head, so no check is ever skipped.
+pub(crate) fn commit<T: AsMut<Dataset>>(
+    owner: &mut T,
+    attempt: &Attempt,
+    operation: Operation,
+    mut change: impl FnMut(&mut T, &mut Record) -> Result<bool>,
+) -> Result<Option<Arc<Record>>> {
+    let world = owner.as_mut().lake.world.clone();
+    for _ in 0..MAX_RACES {
+        owner.as_mut().log.refresh()?;
+        for record in owner.as_mut().log.since(attempt.began)? {
+            if record.attempt == attempt.id {
                 return Ok(Some(record));
             }
+            if record.aborted.contains(&attempt.id) && world.keeps(Rule::HeedAborts) {
+                return Err(Error::conflict(
+                    "`lakeload expire` took this run for a dead one and cleared its files; \
+                         run it again, and give expire a longer --grace",
+                ));
+            }
+            if record.operation == Operation::Drop {
+                return Err(Error::conflict(format!(
+                    "{} was dropped meanwhile",
+                    owner.as_mut().name
+                )));
+            }
         }
-        Err(Error::unavailable(format!(
-            "other writers won every race to commit to {}; try again",
-            owner.as_mut().name
-        )))
+        let mut record = owner.as_mut().log.draft(operation, &attempt.id, &*world);
+        if !change(owner, &mut record)? {
+            return Ok(None);
+        }
+        owner.as_mut().log.complete(&mut record)?;
+        if let Some(record) = owner.as_mut().log.append(record, &*world)? {
+            return Ok(Some(record));
+        }
     }
-
+    Err(Error::unavailable(format!(
+        "other writers won every race to commit to {}; try again",
+        owner.as_mut().name
+    )))
+}
 
 impl AsMut<Dataset> for Dataset {
     fn as_mut(&mut self) -> &mut Dataset {

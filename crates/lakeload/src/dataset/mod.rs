@@ -61,7 +61,12 @@ impl Lake {
     /// Where the log of appends to a table that others made is kept.
     pub(crate) fn receipts(&self, table: &Table) -> Result<Location> {
         let place = fingerprint(&table.def.location);
-        self.base(&format!("_receipts/{}/{}-{}", table.def.name.database, table.def.name.name, &place[..12]))
+        self.base(&format!(
+            "_receipts/{}/{}-{}",
+            table.def.name.database,
+            table.def.name.name,
+            &place[..12]
+        ))
     }
 }
 
@@ -94,7 +99,10 @@ impl Dataset {
     pub(crate) fn unlisted(lake: &Lake, name: &TableName) -> Result<Option<Self>> {
         for base in [lake.default_base(name)?, lake.base(&name.name)?] {
             let log = Log::open(base)?;
-            if log.last().is_some_and(|last| last.state.dataset == name.to_string()) {
+            if log
+                .last()
+                .is_some_and(|last| last.state.dataset == name.to_string())
+            {
                 let (lake, name) = (lake.clone(), name.clone());
                 return Ok(Some(Self { lake, name, log }));
             }
@@ -113,7 +121,11 @@ impl Dataset {
             }
             let name = log.last().map(|last| TableName::parse(&last.state.dataset));
             let name = name.ok_or_else(|| no_log(&log.base))??;
-            return Ok(Self { lake: lake.clone(), name, log });
+            return Ok(Self {
+                lake: lake.clone(),
+                name,
+                log,
+            });
         }
         let name = TableName::parse(dataset)?;
         let (base, is_foreign) = match lake.look_up(&name)? {
@@ -159,8 +171,14 @@ impl Dataset {
     /// Publishes a commit that was just made. Returns a warning if that has to wait.
     pub(crate) fn publish(&mut self, commit: u64) -> Option<String> {
         let error = self.reconcile(Scope::Fresh).err()?;
-        let is_default = self.lake.default_base(&self.name).is_ok_and(|base| base.url() == self.log.base.url());
-        let is_foreign = self.log.state().is_some_and(|state| state.foreign.is_some());
+        let is_default = self
+            .lake
+            .default_base(&self.name)
+            .is_ok_and(|base| base.url() == self.log.base.url());
+        let is_foreign = self
+            .log
+            .state()
+            .is_some_and(|state| state.foreign.is_some());
         let target = match is_default || is_foreign {
             true => self.name.to_string(),
             false => self.log.base.url(),

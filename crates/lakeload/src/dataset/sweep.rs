@@ -18,7 +18,9 @@ pub(crate) struct Sweep {
 }
 
 fn before(time: DateTime<Utc>, span: Duration) -> DateTime<Utc> {
-    let earlier = TimeDelta::from_std(span).ok().and_then(|span| time.checked_sub_signed(span));
+    let earlier = TimeDelta::from_std(span)
+        .ok()
+        .and_then(|span| time.checked_sub_signed(span));
     earlier.unwrap_or(DateTime::<Utc>::MIN_UTC)
 }
 
@@ -32,8 +34,11 @@ impl Sweep {
     }
 
     fn expire(&self, log: &mut Log, record: &mut Record) -> Result<Vec<String>> {
-        let cutoff = self.retain.map(|span| before(record.time.min(record.committed_at), span));
-        let is_due = |end: Option<DateTime<Utc>>| end.zip(cutoff).is_some_and(|(end, cutoff)| end <= cutoff);
+        let cutoff = self
+            .retain
+            .map(|span| before(record.time.min(record.committed_at), span));
+        let is_due =
+            |end: Option<DateTime<Utc>>| end.zip(cutoff).is_some_and(|(end, cutoff)| end <= cutoff);
         if !is_due(record.state.oldest_end) {
             return Ok(Vec::new());
         }
@@ -59,7 +64,10 @@ impl Sweep {
         notes.extend(match Vec::from_iter(folders)[..] {
             [] => None,
             [only] => Some(format!("expired {only}")),
-            ref all @ [first, .., last] => Some(format!("expired {} folders, from {first} to {last}", all.len())),
+            ref all @ [first, .., last] => Some(format!(
+                "expired {} folders, from {first} to {last}",
+                all.len()
+            )),
         });
         record.delete.extend(due);
         Ok(notes.into_iter().collect())
@@ -74,7 +82,9 @@ impl Sweep {
         }
         let mut inventory = log.inventory()?.clone();
         inventory.apply(record);
-        let due = inventory.expendable().filter(|r| r.commit <= self.published && is_due(r.at));
+        let due = inventory
+            .expendable()
+            .filter(|r| r.commit <= self.published && is_due(r.at));
         let before = record.purge.len();
         record.purge.extend(due.map(|retired| retired.file.clone()));
         Ok(record.purge.len() - before)

@@ -36,7 +36,11 @@ impl Load {
             Error::usage("name the dataset with --into: only a single file gives its own name")
         })?)?;
         let now = lake.world.now();
-        let time = options.at.or(options.started).unwrap_or(now).trunc_subsecs(6);
+        let time = options
+            .at
+            .or(options.started)
+            .unwrap_or(now)
+            .trunc_subsecs(6);
         if time > now + TimeDelta::days(1) && !options.allow_future {
             return Err(Error::usage(format!(
                 "the load time {time:?} is over a day ahead of the clock; add --allow-future if it is meant"
@@ -48,11 +52,17 @@ impl Load {
             dataset.reconcile(Scope::Pending)?;
         }
         let strategy = strategy_of(dataset.log.state(), options)?;
-        let foreign = foreign.map(|table| foreign::accept(table, strategy)).transpose()?;
+        let foreign = foreign
+            .map(|table| foreign::accept(table, strategy))
+            .transpose()?;
         let intent = Intent {
             attempt: dataset.attempt()?,
             strategy,
-            time: if strategy == Strategy::Snapshot { time.trunc_subsecs(3) } else { time },
+            time: if strategy == Strategy::Snapshot {
+                time.trunc_subsecs(3)
+            } else {
+                time
+            },
             time_given: options.at.is_some(),
             published: dataset.log.head(),
         };
@@ -83,7 +93,13 @@ impl Load {
             return Ok(());
         };
         if state.status == Status::Dropped {
-            return Err(Error::conflict(self.dataset.state().err().map(|e| e.to_string()).unwrap_or_default()));
+            return Err(Error::conflict(
+                self.dataset
+                    .state()
+                    .err()
+                    .map(|e| e.to_string())
+                    .unwrap_or_default(),
+            ));
         }
         check_strategy(state, self.intent.strategy)
     }
@@ -93,7 +109,9 @@ impl Load {
         let base = log.base.clone();
         for table in tables::names(&name.to_string(), self.intent.strategy)? {
             match lake.catalog.get_table(&table)? {
-                Some(table) if !tables::owns(&base, false, &table) => return Err(tables::not_ours(&base, &table)),
+                Some(table) if !tables::owns(&base, false, &table) => {
+                    return Err(tables::not_ours(&base, &table));
+                }
                 _ => {}
             }
         }
@@ -125,7 +143,11 @@ impl Load {
 
 fn check_options(options: &LoadOptions) -> Result<()> {
     check_load_id(options.load_id.as_deref())?;
-    options.file_name.as_deref().map(Template::parse).transpose()?;
+    options
+        .file_name
+        .as_deref()
+        .map(Template::parse)
+        .transpose()?;
     check_properties(&options.properties)?;
     let is_reserved = |key: &&String| {
         let key = key.to_lowercase();
@@ -149,8 +171,16 @@ pub(super) fn check_load_id(id: Option<&str>) -> Result<()> {
 }
 
 /// The dataset, and its table if others made it.
-fn find(lake: &Lake, name: TableName, options: &LoadOptions) -> Result<(Dataset, Option<crate::catalog::Table>)> {
-    let given = options.base_path.as_deref().map(|path| lake.base(path)).transpose()?;
+fn find(
+    lake: &Lake,
+    name: TableName,
+    options: &LoadOptions,
+) -> Result<(Dataset, Option<crate::catalog::Table>)> {
+    let given = options
+        .base_path
+        .as_deref()
+        .map(|path| lake.base(path))
+        .transpose()?;
     let base = match lake.look_up(&name)? {
         Listed::Ours(base) => {
             check_place(lake, &name, &base, given)?;
@@ -168,7 +198,10 @@ fn find(lake: &Lake, name: TableName, options: &LoadOptions) -> Result<(Dataset,
             if let Some(given) = given.filter(|given| !within(&table.def.location, &given.url())) {
                 return Err(tables::not_ours(&given, &table));
             }
-            return Ok((Dataset::at(lake, name, lake.receipts(&table)?)?, Some(table)));
+            return Ok((
+                Dataset::at(lake, name, lake.receipts(&table)?)?,
+                Some(table),
+            ));
         }
         Listed::Nothing => given.map_or_else(|| lake.default_base(&name), Ok)?,
     };
@@ -176,7 +209,12 @@ fn find(lake: &Lake, name: TableName, options: &LoadOptions) -> Result<(Dataset,
 }
 
 /// Refuses a base path or a lake that is not where the catalog has the dataset.
-fn check_place(lake: &Lake, name: &TableName, base: &Location, given: Option<Location>) -> Result<()> {
+fn check_place(
+    lake: &Lake,
+    name: &TableName,
+    base: &Location,
+    given: Option<Location>,
+) -> Result<()> {
     let asked = match (given, lake.explicit_root()) {
         (Some(given), _) => given,
         (None, Some(root)) if !within(&base.url(), root) => lake.default_base(name)?,
@@ -194,7 +232,10 @@ fn check_place(lake: &Lake, name: &TableName, base: &Location, given: Option<Loc
 }
 
 fn strategy_of(state: Option<&State>, options: &LoadOptions) -> Result<Strategy> {
-    let strategy = options.strategy.or(state.map(|state| state.strategy)).unwrap_or_default();
+    let strategy = options
+        .strategy
+        .or(state.map(|state| state.strategy))
+        .unwrap_or_default();
     state.map_or(Ok(()), |state| check_strategy(state, strategy))?;
     Ok(strategy)
 }
@@ -217,11 +258,21 @@ pub(super) struct NewFolders(Vec<Location>);
 impl NewFolders {
     pub(super) fn of(dataset: &Dataset) -> Self {
         let base = &dataset.log.base;
-        let inner = [crate::storage::SCRATCH, paths::STAGING, paths::VERSIONS, paths::LOG, paths::OWN];
+        let inner = [
+            crate::storage::SCRATCH,
+            paths::STAGING,
+            paths::VERSIONS,
+            paths::LOG,
+            paths::OWN,
+        ];
         let inner = inner.iter().filter_map(|folder| base.join(folder).ok());
         let folders = inner.chain(std::iter::successors(Some(base.clone()), Location::parent));
         let is_new = |folder: &Location| folder.local_path().is_some_and(|path| !path.exists());
-        Self(folders.filter(|folder| dataset.log.head() == 0 && is_new(folder)).collect())
+        Self(
+            folders
+                .filter(|folder| dataset.log.head() == 0 && is_new(folder))
+                .collect(),
+        )
     }
 
     pub(super) fn remove(&self) {

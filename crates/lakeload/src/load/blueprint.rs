@@ -16,7 +16,11 @@ use crate::schema::{arrow_schema, convert, file_columns};
 use crate::source::Source;
 
 /// The columns that partitioning by load time adds.
-const STAMPS: [&str; 3] = ["load_timestamp", "load_timestamp_year", "load_timestamp_month"];
+const STAMPS: [&str; 3] = [
+    "load_timestamp",
+    "load_timestamp_year",
+    "load_timestamp_month",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Blueprint {
@@ -39,13 +43,22 @@ impl Load {
         let mut properties = old.properties.clone();
         properties.extend(options.properties.clone());
         let new = Settings {
-            declared: DeclaredSchema::combine(old.declared.as_ref(), options.schema.as_ref(), &options.types)?,
+            declared: DeclaredSchema::combine(
+                old.declared.as_ref(),
+                options.schema.as_ref(),
+                &options.types,
+            )?,
             evolve: options.evolve.unwrap_or(old.evolve),
             compression: options.compression.unwrap_or(old.compression),
             file_name: options.file_name.clone().or(old.file_name.clone()),
-            keep_partition_columns: options.keep_partition_columns.unwrap_or(old.keep_partition_columns),
+            keep_partition_columns: options
+                .keep_partition_columns
+                .unwrap_or(old.keep_partition_columns),
             properties,
-            retain_seconds: options.retain.map(|span| span.as_secs()).or(old.retain_seconds),
+            retain_seconds: options
+                .retain
+                .map(|span| span.as_secs())
+                .or(old.retain_seconds),
         };
         let changed = new != old;
         Ok((new, changed))
@@ -73,7 +86,10 @@ impl Load {
             columns
         });
         let dataset = self.dataset.name.to_string();
-        source.prepare(self.rules(&dataset, table.as_deref(), &settings, self.may_stamp()).expectations())
+        source.prepare(
+            self.rules(&dataset, table.as_deref(), &settings, self.may_stamp())
+                .expectations(),
+        )
     }
 
     /// Whether the load adds the load time's columns, as far as that can be told without the input.
@@ -82,11 +98,19 @@ impl Load {
             && self.intent.strategy.has_history()
             && match (self.settled(), &self.options.partitioning) {
                 (Some(state), _) => state.layout.by_load_time(),
-                (None, given) => given.as_ref().is_none_or(|given| *given == Partitioning::LoadTime),
+                (None, given) => given
+                    .as_ref()
+                    .is_none_or(|given| *given == Partitioning::LoadTime),
             }
     }
 
-    fn rules<'a>(&'a self, dataset: &'a str, table: Option<&'a [Column]>, settings: &'a Settings, stamped: bool) -> Rules<'a> {
+    fn rules<'a>(
+        &'a self,
+        dataset: &'a str,
+        table: Option<&'a [Column]>,
+        settings: &'a Settings,
+        stamped: bool,
+    ) -> Rules<'a> {
         Rules {
             dataset,
             table,
@@ -114,12 +138,17 @@ impl Load {
         let own_keys = self.keys_in_input(input);
         let stamped = self.may_stamp() && own_keys.is_none();
         for key in own_keys.iter().flat_map(|layout| &layout.keys) {
-            table.get_or_insert_default().push(Column::new(&key.name, ColumnType::String));
+            table
+                .get_or_insert_default()
+                .push(Column::new(&key.name, ColumnType::String));
         }
         let is_stamp = |column: &Column| stamped && STAMPS.contains(&&*column.name);
-        let record: Option<Vec<Column>> = (table.as_ref()).map(|all| all.iter().filter(|c| !is_stamp(c)).cloned().collect());
+        let record: Option<Vec<Column>> =
+            (table.as_ref()).map(|all| all.iter().filter(|c| !is_stamp(c)).cloned().collect());
         let dataset = self.dataset.name.to_string();
-        let plan = self.rules(&dataset, record.as_deref(), &settings, stamped).plan(input)?;
+        let plan = self
+            .rules(&dataset, record.as_deref(), &settings, stamped)
+            .plan(input)?;
         if plan.columns.is_empty() || (input.is_empty() && !self.intent.strategy.has_versions()) {
             return Ok(None);
         }
@@ -132,13 +161,25 @@ impl Load {
             for (index, column) in table.iter().enumerate().filter(|(_, c)| is_stamp(c)) {
                 columns.insert(index.min(columns.len()), column.clone());
             }
-            let types = [ColumnType::Timestamp, ColumnType::BigInt, ColumnType::BigInt];
-            let new = STAMPS.into_iter().zip(types).filter(|(name, _)| table.iter().all(|c| c.name != *name));
+            let types = [
+                ColumnType::Timestamp,
+                ColumnType::BigInt,
+                ColumnType::BigInt,
+            ];
+            let new = STAMPS
+                .into_iter()
+                .zip(types)
+                .filter(|(name, _)| table.iter().all(|c| c.name != *name));
             columns.extend(new.map(|(name, column_type)| Column::new(name, column_type)));
         }
         let file_columns = match layout.keys.is_empty() || layout.by_load_time() {
             true => (0..columns.len()).collect(),
-            false => file_columns(&columns, &layout.value_fields(), settings.keep_partition_columns, &self.options.hooks)?,
+            false => file_columns(
+                &columns,
+                &layout.value_fields(),
+                settings.keep_partition_columns,
+                &self.options.hooks,
+            )?,
         };
         self.check_overwrite(&layout)?;
         let blueprint = Blueprint {
@@ -153,13 +194,29 @@ impl Load {
 
     /// The layout of an adopted folder whose `year=/month=` turn out to be columns of the input.
     fn keys_in_input(&self, input: &[InputColumn]) -> Option<Layout> {
-        let state = self.dataset.log.state().filter(|_| self.settled().is_none())?;
+        let state = self
+            .dataset
+            .log
+            .state()
+            .filter(|_| self.settled().is_none())?;
         let mut layout = state.layout.clone();
         let is_given = |name: &str| input.iter().any(|input| input.column.name == name);
         let is_stored = |name: &str| state.columns.iter().any(|column| column.name == name);
-        let asked = layout.keys.iter().map(|key| &*key.name).collect::<Vec<_>>().join("/");
-        let fits = layout.keys.iter().all(|key| is_given(&key.name) && !is_stored(&key.name))
-            && self.options.partitioning.as_ref().is_none_or(|given| *given == Partitioning::By(asked));
+        let asked = layout
+            .keys
+            .iter()
+            .map(|key| &*key.name)
+            .collect::<Vec<_>>()
+            .join("/");
+        let fits = layout
+            .keys
+            .iter()
+            .all(|key| is_given(&key.name) && !is_stored(&key.name))
+            && self
+                .options
+                .partitioning
+                .as_ref()
+                .is_none_or(|given| *given == Partitioning::By(asked));
         for key in &mut layout.keys {
             (key.field, key.part) = (Some(key.name.clone()), None);
         }
@@ -167,7 +224,10 @@ impl Load {
     }
 
     fn layout(&self, columns: &[Column], input: &[InputColumn]) -> Result<Layout> {
-        let (given, format) = (self.options.partitioning.as_ref(), self.options.partition_format);
+        let (given, format) = (
+            self.options.partitioning.as_ref(),
+            self.options.partition_format,
+        );
         if !self.intent.strategy.has_history() {
             return Ok(Layout::default());
         }
@@ -175,7 +235,11 @@ impl Load {
             return foreign::layout(table, &self.options, columns, input);
         }
         let Some(state) = self.dataset.log.state() else {
-            return Layout::resolve(given.unwrap_or(&Partitioning::LoadTime), format.unwrap_or_default(), columns);
+            return Layout::resolve(
+                given.unwrap_or(&Partitioning::LoadTime),
+                format.unwrap_or_default(),
+                columns,
+            );
         };
         let layout = match given.filter(|_| self.settled().is_none()) {
             Some(given) => state.layout.respelled(given, format, columns)?,
@@ -206,8 +270,13 @@ impl Load {
 
     /// Two unrelated files of one name must not replace each other's tables.
     fn check_default_name(&self, table: Option<&[Column]>, input: &[InputColumn]) -> Result<()> {
-        let guarded = self.options.into.is_none() && self.intent.strategy.has_versions() && !input.is_empty();
-        let shares = |table: &[Column]| table.iter().any(|c| input.iter().any(|i| i.column.name == c.name));
+        let guarded =
+            self.options.into.is_none() && self.intent.strategy.has_versions() && !input.is_empty();
+        let shares = |table: &[Column]| {
+            table
+                .iter()
+                .any(|c| input.iter().any(|i| i.column.name == c.name))
+        };
         match table {
             Some(table) if guarded && !shares(table) => Err(Error::conflict(format!(
                 "the input shares no column with {0}, which its file name would replace; name the dataset \
@@ -231,7 +300,10 @@ impl Blueprint {
     }
 
     fn has_stamps(&self) -> bool {
-        self.layout.by_load_time() && STAMPS.iter().all(|name| self.columns.iter().any(|c| c.name == *name))
+        self.layout.by_load_time()
+            && STAMPS
+                .iter()
+                .all(|name| self.columns.iter().any(|c| c.name == *name))
     }
 
     fn is_stamp(&self, column: &Column) -> bool {
@@ -251,7 +323,10 @@ impl Blueprint {
                     arrays.extend(own.next().cloned());
                     continue;
                 }
-                Some(0) => Arc::new(TimestampMicrosecondArray::from_value(time.timestamp_micros(), rows)),
+                Some(0) => Arc::new(TimestampMicrosecondArray::from_value(
+                    time.timestamp_micros(),
+                    rows,
+                )),
                 Some(1) => Arc::new(Int64Array::from_value(time.year().into(), rows)),
                 Some(_) => Arc::new(Int64Array::from_value(time.month().into(), rows)),
             };

@@ -46,18 +46,29 @@ impl Load {
     /// Refuses a load time that the strategy cannot take, and otherwise gives the time to commit.
     pub(super) fn check_turn(&mut self) -> Result<DateTime<Utc>> {
         let (mut time, name) = (self.intent.time, self.dataset.name.clone());
-        let latest = self.dataset.log.state().and_then(|state| state.latest.as_ref());
-        let Some(latest) = latest.map(|version| version.time).filter(|latest| time <= *latest) else {
+        let latest = self
+            .dataset
+            .log
+            .state()
+            .and_then(|state| state.latest.as_ref());
+        let Some(latest) = latest
+            .map(|version| version.time)
+            .filter(|latest| time <= *latest)
+        else {
             return Ok(time);
         };
         match self.intent.strategy {
-            Strategy::FullLoad if self.intent.time_given && time < latest => Err(Error::conflict(format!(
-                "--at {time:?} is before the current load of {name} ({latest:?}), and full_load keeps no history \
+            Strategy::FullLoad if self.intent.time_given && time < latest => {
+                Err(Error::conflict(format!(
+                    "--at {time:?} is before the current load of {name} ({latest:?}), and full_load keeps no history \
                  to backfill; leave --at out, or use full_load_append or snapshot"
-            ))),
+                )))
+            }
             Strategy::Snapshot => {
                 let files = self.dataset.log.inventory()?.live.keys();
-                let taken: HashSet<_> = files.filter_map(|path| paths::snapshot_time(path)).collect();
+                let taken: HashSet<_> = files
+                    .filter_map(|path| paths::snapshot_time(path))
+                    .collect();
                 if self.intent.time_given && taken.contains(&time) {
                     return Err(Error::conflict(format!(
                         "{name} already has a snapshot at {time:?}; give another --at, or a --load-id so that a repeat is recognised"
@@ -72,13 +83,22 @@ impl Load {
         }
     }
 
-    pub(super) fn commit(&mut self, blueprint: Option<&Blueprint>, files: &Files, receipts: &[Receipt]) -> Result<Ending> {
+    pub(super) fn commit(
+        &mut self,
+        blueprint: Option<&Blueprint>,
+        files: &Files,
+        receipts: &[Receipt],
+    ) -> Result<Ending> {
         let name = &self.dataset.name;
         let blueprint = match blueprint {
             _ if files.rows() == 0 && !self.intent.strategy.has_versions() => {
                 return self.report(Outcome::NothingToLoad).map(Ending::Unchanged);
             }
-            None => return Err(Error::data(format!("the input is empty: it has no rows, and no columns to make {name} from"))),
+            None => {
+                return Err(Error::data(format!(
+                    "the input is empty: it has no rows, and no columns to make {name} from"
+                )));
+            }
             Some(_) if files.rows() == 0 && !self.options.allow_empty => {
                 return Err(Error::data(format!(
                     "the input has no rows, so {name} would be left empty; add --allow-empty if that is meant"
@@ -109,7 +129,11 @@ impl Load {
                 return Ok(Ending::Unchanged(self.published(report)));
             }
             (None, None, Some(Stop::Clash(error))) => return Ok(Ending::Clash(error)),
-            (None, None, _) => return Ok(Ending::Clash(Error::conflict("a load id was committed meanwhile"))),
+            (None, None, _) => {
+                return Ok(Ending::Clash(Error::conflict(
+                    "a load id was committed meanwhile",
+                )));
+            }
         };
         (report.notes, report.warnings) = (offer.notes, offer.warnings);
         Ok(match committed {
@@ -122,7 +146,12 @@ impl Load {
         let commit = report.commit.filter(|_| !self.options.dry_run);
         if let Some(warning) = commit.and_then(|commit| self.dataset.publish(commit)) {
             report.outcome = Outcome::Pending;
-            report.warnings.push(self.options.secrets.hide(Error::unavailable(warning)).to_string());
+            report.warnings.push(
+                self.options
+                    .secrets
+                    .hide(Error::unavailable(warning))
+                    .to_string(),
+            );
         }
         report
     }
@@ -138,10 +167,19 @@ impl Load {
         }
         for file in &files.whole {
             folders.whole.sync_folder()?;
-            if blueprint.encodes_once(self.intent.strategy) && files.split.is_empty() && file.rows > 0 {
-                let link = (folders.whole.join(&file.name)?, folders.split.join(&file.name)?, file.bytes);
+            if blueprint.encodes_once(self.intent.strategy)
+                && files.split.is_empty()
+                && file.rows > 0
+            {
+                let link = (
+                    folders.whole.join(&file.name)?,
+                    folders.split.join(&file.name)?,
+                    file.bytes,
+                );
                 if Location::link_all(&[link])? != [true] {
-                    return Err(Error::conflict("the load's files were cleared by `lakeload expire`; run it again"));
+                    return Err(Error::conflict(
+                        "the load's files were cleared by `lakeload expire`; run it again",
+                    ));
                 }
                 files.split.push(file.clone());
             }
@@ -153,8 +191,13 @@ impl Load {
     fn fill(&mut self, record: &mut Record, offer: &mut Offer<'_>) -> Result<Option<Stop>> {
         for receipt in offer.receipts {
             match self.dataset.log.load_id(&receipt.id)? {
-                LoadId::Free(reuse) => record.loads.push(Receipt { reuse, ..receipt.clone() }),
-                LoadId::Committed(record, receipt) => return Ok(Some(Stop::Repeat(record, receipt))),
+                LoadId::Free(reuse) => record.loads.push(Receipt {
+                    reuse,
+                    ..receipt.clone()
+                }),
+                LoadId::Committed(record, receipt) => {
+                    return Ok(Some(Stop::Repeat(record, receipt)));
+                }
             }
         }
         self.check_state()?;
@@ -163,19 +206,35 @@ impl Load {
             return Ok(Some(Stop::Clash(clash)));
         }
         (record.time, record.rows) = (self.check_turn()?, offer.files.rows());
-        if offer.named.as_ref().is_none_or(|(time, _)| *time != record.time) {
+        if offer
+            .named
+            .as_ref()
+            .is_none_or(|(time, _)| *time != record.time)
+        {
             let load_id = offer.receipts.first().filter(|_| offer.receipts.len() == 1);
-            let files = self.name_files(offer.blueprint, &offer.files.split, record.time, load_id.map(|r| &*r.id))?;
+            let files = self.name_files(
+                offer.blueprint,
+                &offer.files.split,
+                record.time,
+                load_id.map(|r| &*r.id),
+            )?;
             offer.named = Some((record.time, files));
         }
         for (index, file) in offer.named.iter().flat_map(|(_, files)| files).enumerate() {
             let order = (record.commit, index);
-            record.add.push(DataFile { order, ..file.clone() });
+            record.add.push(DataFile {
+                order,
+                ..file.clone()
+            });
         }
         if self.intent.strategy == Strategy::OverwritePartitions {
             let written: HashSet<_> = record.add.iter().map(|file| &file.partition).collect();
             let files = self.dataset.log.inventory()?.history().into_iter();
-            record.retire.extend(files.filter(|file| written.contains(&file.partition)).cloned());
+            record.retire.extend(
+                files
+                    .filter(|file| written.contains(&file.partition))
+                    .cloned(),
+            );
         }
         if self.intent.strategy.has_versions() {
             self.add_version(record, offer);
@@ -208,7 +267,10 @@ impl Load {
             )));
         }
         state.layout = blueprint.layout.clone();
-        state.adopted.iter_mut().for_each(|adopted| adopted.open_layout = false);
+        state
+            .adopted
+            .iter_mut()
+            .for_each(|adopted| adopted.open_layout = false);
         if is_first || blueprint.new_settings {
             state.settings = blueprint.settings.clone();
         }
@@ -246,14 +308,23 @@ impl Load {
             time: record.time,
             folder,
             columns: record.state.columns.clone(),
-            files: if is_snapshot { record.add.clone() } else { Vec::new() },
+            files: if is_snapshot {
+                record.add.clone()
+            } else {
+                Vec::new()
+            },
         };
         let latest = record.state.latest.as_ref();
-        let newer = latest.filter(|latest| (is_snapshot || self.intent.time_given) && record.time < latest.time);
+        let newer = latest
+            .filter(|latest| (is_snapshot || self.intent.time_given) && record.time < latest.time);
         if let (Some(latest), Some(old)) = (newer, self.dataset.log.state()) {
-            offer.notes.push(format!("a backfill: the latest stays the load of {:?}", latest.time));
+            offer.notes.push(format!(
+                "a backfill: the latest stays the load of {:?}",
+                latest.time
+            ));
             if is_snapshot {
-                (record.state.columns, record.state.columns_commit) = (old.columns.clone(), old.columns_commit);
+                (record.state.columns, record.state.columns_commit) =
+                    (old.columns.clone(), old.columns_commit);
                 record.schema_changes.clear();
             }
             record.purge.extend(whole);
@@ -261,14 +332,24 @@ impl Load {
         } else {
             version.files.extend(whole.clone());
             record.add.extend(whole);
-            let old = record.state.latest.replace(version).filter(|_| !is_snapshot);
-            record.retire.extend(old.into_iter().flat_map(|old| old.files));
+            let old = record
+                .state
+                .latest
+                .replace(version)
+                .filter(|_| !is_snapshot);
+            record
+                .retire
+                .extend(old.into_iter().flat_map(|old| old.files));
         }
     }
 
     fn sweep(&mut self, record: &mut Record, offer: &mut Offer<'_>) -> Result<()> {
         let sweep = Sweep {
-            retain: record.state.settings.retain_seconds.map(Duration::from_secs),
+            retain: record
+                .state
+                .settings
+                .retain_seconds
+                .map(Duration::from_secs),
             grace: self.options.grace.unwrap_or(DEFAULT_GRACE),
             published: self.intent.published,
         };
@@ -278,7 +359,9 @@ impl Load {
                 *record = swept;
                 offer.notes.extend(notes);
             }
-            Err(error) if error.kind() == ErrorKind::Corrupt => offer.warnings.push(format!("nothing was expired: {error}")),
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                offer.warnings.push(format!("nothing was expired: {error}"))
+            }
             Err(error) => return Err(error),
         }
         Ok(())

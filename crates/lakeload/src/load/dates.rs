@@ -24,9 +24,11 @@ impl DateWatch {
         let (options, [key]) = (&load.options, &blueprint.layout.keys[..]) else {
             return None;
         };
-        let is_bare = matches!(&options.partitioning, Some(Partitioning::By(spec)) if !spec.contains(':'));
+        let is_bare =
+            matches!(&options.partitioning, Some(Partitioning::By(spec)) if !spec.contains(':'));
         let is_first = load.dataset.log.state().is_none() && load.foreign.is_none();
-        let is_declared = (blueprint.settings.declared.as_ref()).is_some_and(|d| d.type_of(&key.name).is_some());
+        let is_declared =
+            (blueprint.settings.declared.as_ref()).is_some_and(|d| d.type_of(&key.name).is_some());
         (is_bare && is_first && !is_declared && key.part.is_none()).then_some(Self {
             field: key.name.clone(),
             calendar: Calendar::new(options.input.date_format.as_deref(), None).ok()?,
@@ -39,13 +41,25 @@ impl DateWatch {
     }
 
     fn is_date(&self, text: &str) -> bool {
-        let (text, orders) = (text.trim().as_bytes(), [DateOrder::DayFirst, DateOrder::MonthFirst]);
-        text.len() >= 6 && orders.iter().any(|order| self.calendar.parse(text, Some(*order)).is_some())
+        let (text, orders) = (
+            text.trim().as_bytes(),
+            [DateOrder::DayFirst, DateOrder::MonthFirst],
+        );
+        text.len() >= 6
+            && orders
+                .iter()
+                .any(|order| self.calendar.parse(text, Some(*order)).is_some())
     }
 
     /// Ends the scan at the first date, after which the caller asks [`refuse_mix`](Self::refuse_mix).
     pub(super) fn stop_at_date(&self, batch: &RecordBatch) -> Result<()> {
-        if self.texts(batch).into_iter().flatten().flatten().any(|text| self.is_date(text)) {
+        if self
+            .texts(batch)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|text| self.is_date(text))
+        {
             self.saw_date.store(true, Relaxed);
             return Err(Error::data("the partition field holds a date"));
         }
@@ -72,7 +86,9 @@ impl PartSink for &DateWatch {
     fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
         let texts = self.texts(&batch).into_iter().flatten().enumerate();
         let mut texts = texts.filter_map(|(row, text)| Some((row, text?)));
-        let Some((row, text)) = texts.find(|(_, text)| !text.trim().is_empty() && !self.is_date(text)) else {
+        let Some((row, text)) =
+            texts.find(|(_, text)| !text.trim().is_empty() && !self.is_date(text))
+        else {
             return Ok(());
         };
         let field = &self.field;

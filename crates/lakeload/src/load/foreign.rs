@@ -25,14 +25,23 @@ pub(super) fn columns(table: &TableDef, options: &LoadOptions) -> Vec<Column> {
     let is_field = |key: &&Column| match &options.partitioning {
         None | Some(Partitioning::None) => true,
         Some(Partitioning::LoadTime) => false,
-        Some(Partitioning::By(spec)) => (spec.split('/'))
-            .any(|level| level.trim().trim_end_matches(":value").eq_ignore_ascii_case(&key.name)),
+        Some(Partitioning::By(spec)) => (spec.split('/')).any(|level| {
+            level
+                .trim()
+                .trim_end_matches(":value")
+                .eq_ignore_ascii_case(&key.name)
+        }),
     };
     let keys = table.partition_keys.iter().filter(is_field);
     table.columns.iter().chain(keys).cloned().collect()
 }
 
-pub(super) fn layout(table: &TableDef, options: &LoadOptions, columns: &[Column], input: &[InputColumn]) -> Result<Layout> {
+pub(super) fn layout(
+    table: &TableDef,
+    options: &LoadOptions,
+    columns: &[Column],
+    input: &[InputColumn],
+) -> Result<Layout> {
     let names: Vec<&str> = table.partition_keys.iter().map(|key| &*key.name).collect();
     let (own, spec) = (Layout::of_values(names.iter().copied()), names.join("/"));
     let layout = match &options.partitioning {

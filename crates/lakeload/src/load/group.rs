@@ -48,7 +48,11 @@ impl Lake {
     ///
     /// Each input gets its own answer, and a bad one does not fail the others. The rows are held in
     /// memory. Under any strategy but `append`, each is its own load, in order.
-    pub fn load_group(&self, inputs: Vec<(Input, Option<String>)>, options: &LoadOptions) -> Vec<Result<LoadReport>> {
+    pub fn load_group(
+        &self,
+        inputs: Vec<(Input, Option<String>)>,
+        options: &LoadOptions,
+    ) -> Vec<Result<LoadReport>> {
         let member = |(input, id): (Input, Option<String>)| Member {
             answer: check_load_id(id.as_deref()).err().map(Err),
             id,
@@ -64,9 +68,13 @@ impl Lake {
                 continue;
             }
             // A first load fixes the layout, so it goes alone, and the rest follow together.
-            let begun = self.for_load(options).and_then(|lake| Load::begin(&lake, None, options));
+            let begun = self
+                .for_load(options)
+                .and_then(|lake| Load::begin(&lake, None, options));
             let answer = match begun {
-                Ok(mut load) if !tried_together && index + 1 < members.len() && load.can_group() => {
+                Ok(mut load)
+                    if !tried_together && index + 1 < members.len() && load.can_group() =>
+                {
                     tried_together = true;
                     load.together(&mut members[index..]);
                     match members[index].answer.is_some() {
@@ -85,7 +93,9 @@ impl Lake {
             members[index].answer = Some(answer);
         }
         let answers = members.into_iter().filter_map(|member| member.answer);
-        answers.map(|answer| answer.map_err(|error| options.secrets.hide(error))).collect()
+        answers
+            .map(|answer| answer.map_err(|error| options.secrets.hide(error)))
+            .collect()
     }
 }
 
@@ -132,7 +142,10 @@ impl Member {
             };
             if source.scan(&gather)? == Scan::Complete {
                 let rows = Rows {
-                    batches: gather.batches.into_inner().unwrap_or_else(PoisonError::into_inner),
+                    batches: gather
+                        .batches
+                        .into_inner()
+                        .unwrap_or_else(PoisonError::into_inner),
                     warnings: [source.warnings(), plan.warnings].concat(),
                     blueprint,
                 };
@@ -145,8 +158,16 @@ impl Member {
 }
 
 /// Runs `step` on all threads for the members that have no answer. Its error is a member's answer.
-fn for_each(members: &mut [Member], threads: usize, step: impl Fn(&mut Member) -> Result<()> + Sync) {
-    let open: Vec<_> = members.iter_mut().filter(|m| m.answer.is_none()).map(Mutex::new).collect();
+fn for_each(
+    members: &mut [Member],
+    threads: usize,
+    step: impl Fn(&mut Member) -> Result<()> + Sync,
+) {
+    let open: Vec<_> = members
+        .iter_mut()
+        .filter(|m| m.answer.is_none())
+        .map(Mutex::new)
+        .collect();
     let run = |member: &Mutex<&mut Member>| {
         let mut member = member.lock().unwrap_or_else(PoisonError::into_inner);
         member.answer = step(&mut member).err().map(Err);
@@ -169,17 +190,23 @@ impl Load {
         let threads = Budget::of(&self.options).threads;
         for_each(members, threads, |member| member.take_digest(self));
         for member in members.iter_mut().filter(|member| member.answer.is_none()) {
-            member.answer = self.already_loaded(member.id.clone(), member.digest.as_deref()).transpose();
+            member.answer = self
+                .already_loaded(member.id.clone(), member.digest.as_deref())
+                .transpose();
         }
         for_each(members, threads, |member| member.read(self));
 
         let (mut shared, mut ids) = (None::<Blueprint>, HashSet::new());
         let mut joined: Vec<(&mut Member, Rows)> = Vec::new();
         for member in members {
-            let Some(rows) = member.rows.take() else { continue };
+            let Some(rows) = member.rows.take() else {
+                continue;
+            };
             let blueprint = shared.get_or_insert_with(|| rows.blueprint.clone());
             let is_new = member.id.clone().is_none_or(|id| ids.insert(id));
-            if let (true, Ok(columns)) = (is_new, merge(&blueprint.columns, &rows.blueprint.columns)) {
+            if let (true, Ok(columns)) =
+                (is_new, merge(&blueprint.columns, &rows.blueprint.columns))
+            {
                 blueprint.columns = columns;
                 joined.push((member, rows));
             }
@@ -194,18 +221,40 @@ impl Load {
         for (member, rows) in joined {
             member.answer = Some(report.clone().map(|mut report| {
                 report.rows = rows.count();
-                report.notes.splice(..0, member.source.iter().flat_map(Source::notes));
+                report
+                    .notes
+                    .splice(..0, member.source.iter().flat_map(Source::notes));
                 report.warnings.splice(..0, rows.warnings);
                 report
             }));
         }
     }
 
-    fn commit_group(&mut self, mut blueprint: Blueprint, joined: &[(&mut Member, Rows)]) -> Result<Ending> {
-        let Blueprint { columns, layout, settings, .. } = &blueprint;
-        blueprint.file_columns = file_columns(columns, &layout.value_fields(), settings.keep_partition_columns, &self.options.hooks)?;
+    fn commit_group(
+        &mut self,
+        mut blueprint: Blueprint,
+        joined: &[(&mut Member, Rows)],
+    ) -> Result<Ending> {
+        let Blueprint {
+            columns,
+            layout,
+            settings,
+            ..
+        } = &blueprint;
+        blueprint.file_columns = file_columns(
+            columns,
+            &layout.value_fields(),
+            settings.keep_partition_columns,
+            &self.options.hooks,
+        )?;
         let budget = Budget::of(&self.options);
-        let stage = Stage::new(&blueprint, Strategy::Append, &self.folders(String::new())?, budget, &self.options.monitor)?;
+        let stage = Stage::new(
+            &blueprint,
+            Strategy::Append,
+            &self.folders(String::new())?,
+            budget,
+            &self.options.monitor,
+        )?;
         let mut part = stage.part(0)?;
         for (_, rows) in joined {
             for batch in &rows.batches {
@@ -249,12 +298,17 @@ impl Sink for Gather<'_> {
 impl PartSink for &Gather<'_> {
     fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
         let batch = self.steps.apply(&batch, origin, &mut Vec::new())?;
-        self.batches.lock().unwrap_or_else(PoisonError::into_inner).push(batch);
+        self.batches
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(batch);
         Ok(())
     }
 
     fn reject(&mut self, fault: Fault, raw: &str, malformed: bool) -> Result<()> {
-        self.steps.rejects.take_or_refuse(fault, raw, malformed, &mut Vec::new())
+        self.steps
+            .rejects
+            .take_or_refuse(fault, raw, malformed, &mut Vec::new())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -104,19 +104,25 @@ impl Load {
         let digest = digest.transpose()?.flatten();
         let mut starts = 1;
         loop {
-            if let Some(report) = self.already_loaded(self.options.load_id.clone(), digest.as_deref())? {
+            if let Some(report) =
+                self.already_loaded(self.options.load_id.clone(), digest.as_deref())?
+            {
                 return Ok(report);
             }
             let new_folders = begin::NewFolders::of(&self.dataset);
             let ending = self.write_and_commit(source, &digest);
-            let is_unknown = ending.as_ref().is_err_and(|e| e.kind() == ErrorKind::OutcomeUnknown);
+            let is_unknown = ending
+                .as_ref()
+                .is_err_and(|e| e.kind() == ErrorKind::OutcomeUnknown);
             if !is_unknown && !matches!(ending, Ok(Ending::Committed(_))) && !self.options.dry_run {
                 self.dataset.discard(&self.intent.attempt);
                 new_folders.remove();
             }
             match ending? {
                 Ending::Committed(report) | Ending::Unchanged(report) => return Ok(report),
-                Ending::Clash(error) if starts == MAX_STARTS || !source.is_repeatable() => return Err(error),
+                Ending::Clash(error) if starts == MAX_STARTS || !source.is_repeatable() => {
+                    return Err(error);
+                }
                 Ending::Clash(_) => {
                     starts += 1;
                     self.begin_again()?;
@@ -125,9 +131,15 @@ impl Load {
         }
     }
 
-    fn already_loaded(&mut self, id: Option<String>, digest: Option<&str>) -> Result<Option<LoadReport>> {
+    fn already_loaded(
+        &mut self,
+        id: Option<String>,
+        digest: Option<&str>,
+    ) -> Result<Option<LoadReport>> {
         match id.map(|id| self.dataset.log.load_id(&id)).transpose()? {
-            Some(LoadId::Committed(record, receipt)) => self.repeat(&record, &receipt, digest).map(Some),
+            Some(LoadId::Committed(record, receipt)) => {
+                self.repeat(&record, &receipt, digest).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -148,7 +160,9 @@ impl Load {
         {
             report.rejected_rows = written.rejected;
             report.notes.splice(..0, source.notes());
-            report.warnings.splice(..0, source.warnings().into_iter().chain(written.warnings));
+            report
+                .warnings
+                .splice(..0, source.warnings().into_iter().chain(written.warnings));
         }
         Ok(ending)
     }

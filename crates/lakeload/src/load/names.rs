@@ -14,11 +14,19 @@ use crate::write::{FileContext, FileNaming, StagedFile, Template, file_name};
 
 impl Load {
     /// The staged files as the log lists them, for a load at `time`.
-    pub(super) fn name_files(&self, blueprint: &Blueprint, staged: &[StagedFile], time: DateTime<Utc>, load_id: Option<&str>) -> Result<Vec<DataFile>> {
-        let template = Template::parse(blueprint.settings.file_name.as_deref().unwrap_or("{uuid}"))?;
+    pub(super) fn name_files(
+        &self,
+        blueprint: &Blueprint,
+        staged: &[StagedFile],
+        time: DateTime<Utc>,
+        load_id: Option<&str>,
+    ) -> Result<Vec<DataFile>> {
+        let template =
+            Template::parse(blueprint.settings.file_name.as_deref().unwrap_or("{uuid}"))?;
         let naming: &dyn FileNaming = self.options.naming.0.as_deref().unwrap_or(&template);
         let constant = blueprint.layout.constant(time);
-        let partition = |file: &StagedFile| constant.clone().unwrap_or_else(|| file.partition.clone());
+        let partition =
+            |file: &StagedFile| constant.clone().unwrap_or_else(|| file.partition.clone());
         let partitions: Vec<Values> = staged.iter().map(partition).collect();
         let folders = self.folders_of(blueprint, &partitions, time)?;
         let mut files = Vec::new();
@@ -47,10 +55,19 @@ impl Load {
     }
 
     /// Each partition as the catalog spells it, with its folder.
-    fn folders_of(&self, blueprint: &Blueprint, partitions: &[Values], time: DateTime<Utc>) -> Result<Vec<(Values, String)>> {
+    fn folders_of(
+        &self,
+        blueprint: &Blueprint,
+        partitions: &[Values],
+        time: DateTime<Utc>,
+    ) -> Result<Vec<(Values, String)>> {
         let state = State {
             layout: blueprint.layout.clone(),
-            adopted: self.dataset.log.state().and_then(|state| state.adopted.clone()),
+            adopted: self
+                .dataset
+                .log
+                .state()
+                .and_then(|state| state.adopted.clone()),
             ..State::default()
         };
         let Some(table) = &self.foreign else {
@@ -63,19 +80,33 @@ impl Load {
         // Where the table's month is a number, it has no leading zero.
         let spelled = |partition: &Values| -> Values {
             let keys = table.partition_keys.iter().zip(&blueprint.layout.keys);
-            let value = |((column, key), value): ((&crate::schema::Column, &crate::partition::Key), &Option<String>)| {
+            let value = |((column, key), value): (
+                (&crate::schema::Column, &crate::partition::Key),
+                &Option<String>,
+            )| {
                 let is_number = key.part.is_some() && !column.column_type.is_text();
-                let number = value.as_ref().filter(|_| is_number).and_then(|v| v.parse::<i64>().ok());
+                let number = value
+                    .as_ref()
+                    .filter(|_| is_number)
+                    .and_then(|v| v.parse::<i64>().ok());
                 number.map(|number| number.to_string()).or(value.clone())
             };
             keys.zip(partition).map(value).collect()
         };
         let partitions: Vec<Values> = partitions.iter().map(spelled).collect();
-        let mut distinct: Vec<Values> = partitions.iter().filter(|p| !p.is_empty()).cloned().collect();
+        let mut distinct: Vec<Values> = partitions
+            .iter()
+            .filter(|p| !p.is_empty())
+            .cloned()
+            .collect();
         distinct.dedup();
         let known = match distinct.is_empty() {
             true => Vec::new(),
-            false => self.dataset.lake.catalog.find_partitions(table, &distinct)?,
+            false => self
+                .dataset
+                .lake
+                .catalog
+                .find_partitions(table, &distinct)?,
         };
         let known: HashMap<_, _> = known.into_iter().map(|p| (p.values, p.location)).collect();
         let with_folder = |partition: Values| {
@@ -95,7 +126,11 @@ impl Load {
         }
         let base = &self.dataset.log.base;
         let claim = base.join(&paths::claim(path))?;
-        let is_adopted = self.dataset.log.state().is_some_and(|state| state.adopted.is_some());
+        let is_adopted = self
+            .dataset
+            .log
+            .state()
+            .is_some_and(|state| state.adopted.is_some());
         let is_free = !is_adopted && base.join(path)?.stat()?.is_none();
         match self.options.dry_run {
             true => Ok(is_free && claim.stat()?.is_none()),

@@ -4,15 +4,18 @@ use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::filter::filter_record_batch;
 use chrono::{DateTime, Utc};
 
+use super::Load;
 use super::blueprint::Blueprint;
 use super::dates::DateWatch;
 use super::rejects::{Reject, Rejects};
 use super::stage::{Budget, Files, Folders, Part, Stage};
-use super::Load;
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::schema::Plan;
 use crate::source::{Origin, PartSink, Scan, Sink, Source};
 use crate::storage::Location;
+
+/// More than every reason for another pass put together.
+const MAX_PASSES: usize = 8;
 
 /// What a load has staged.
 #[derive(Default)]
@@ -34,9 +37,18 @@ pub(super) struct Steps<'a> {
 
 impl Steps<'_> {
     /// The good rows, with the table's columns. The others go to `bad`, or fail the load.
-    pub(super) fn apply(&self, batch: &RecordBatch, origin: &dyn Origin, bad: &mut Vec<Reject>) -> Result<RecordBatch> {
+    pub(super) fn apply(
+        &self,
+        batch: &RecordBatch,
+        origin: &dyn Origin,
+        bad: &mut Vec<Reject>,
+    ) -> Result<RecordBatch> {
         let (aligned, mut values) = self.plan.align(batch)?;
-        values.extend(self.blueprint.layout.bad_values(&self.plan.columns, &aligned));
+        values.extend(
+            self.blueprint
+                .layout
+                .bad_values(&self.plan.columns, &aligned),
+        );
         if values.is_empty() {
             return self.blueprint.stamp(aligned, self.time);
         }
@@ -55,8 +67,9 @@ impl Steps<'_> {
                 self.rejects.take(fault, origin.raw(value.row), bad)?;
             }
         }
-        let good = filter_record_batch(&aligned, &BooleanArray::from(keep))
-            .map_err(|error| Error::wrap(ErrorKind::Data, "cannot leave out the bad records", error))?;
+        let good = filter_record_batch(&aligned, &BooleanArray::from(keep)).map_err(|error| {
+            Error::wrap(ErrorKind::Data, "cannot leave out the bad records", error)
+        })?;
         self.blueprint.stamp(good, self.time)
     }
 }
@@ -87,18 +100,29 @@ struct PipelinePart<'a> {
 
 impl PartSink for PipelinePart<'_> {
     fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
-        self.pipeline.watch.map_or(Ok(()), |watch| watch.stop_at_date(&batch))?;
+        self.pipeline
+            .watch
+            .map_or(Ok(()), |watch| watch.stop_at_date(&batch))?;
         let good = self.pipeline.steps.apply(&batch, origin, &mut self.bad)?;
-        self.pipeline.steps.rejects.spill_if_large(self.index, &mut self.bad)?;
+        self.pipeline
+            .steps
+            .rejects
+            .spill_if_large(self.index, &mut self.bad)?;
         self.out.write(&good)
     }
 
     fn reject(&mut self, fault: Fault, raw: &str, malformed: bool) -> Result<()> {
-        self.pipeline.steps.rejects.take_or_refuse(fault, raw, malformed, &mut self.bad)
+        self.pipeline
+            .steps
+            .rejects
+            .take_or_refuse(fault, raw, malformed, &mut self.bad)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        self.pipeline.steps.rejects.spill(self.index, &mut self.bad)?;
+        self.pipeline
+            .steps
+            .rejects
+            .spill(self.index, &mut self.bad)?;
         self.out.finish()
     }
 }
@@ -120,7 +144,7 @@ impl Load {
     pub(super) fn write(&self, source: &mut Source) -> Result<Written> {
         self.prepare(source)?;
         let mut may_mix_dates = source.is_repeatable();
-        for pass in 0.. {
+        for pass in 0..MAX_PASSES {
             let Some((blueprint, plan)) = self.design_for(source)? else {
                 // The sample may have held nothing but bad records.
                 match source.is_repeatable() && source.settle()? {
@@ -132,8 +156,18 @@ impl Load {
                 self.dataset.discard(&self.intent.attempt);
             }
             // Each pass has its own names, in case that failed.
-            let folders = self.folders(if pass == 0 { String::new() } else { format!("{pass}-") })?;
-            let stage = Stage::new(&blueprint, self.intent.strategy, &folders, Budget::of(&self.options), &self.options.monitor)?;
+            let folders = self.folders(if pass == 0 {
+                String::new()
+            } else {
+                format!("{pass}-")
+            })?;
+            let stage = Stage::new(
+                &blueprint,
+                self.intent.strategy,
+                &folders,
+                Budget::of(&self.options),
+                &self.options.monitor,
+            )?;
             let rejects = Rejects::new(&self.options);
             let watch = DateWatch::of(self, &blueprint).filter(|_| may_mix_dates);
             let scanned = source.scan(&Pipeline {
@@ -148,9 +182,17 @@ impl Load {
             });
             if let Some(watch) = watch.filter(DateWatch::saw_date) {
                 may_mix_dates = watch.refuse_mix(source)? == Scan::Widened;
-            } else if scanned.or_else(|error| rejects.save_if_too_many().and(Err(error)))? == Scan::Complete {
+            } else if scanned.or_else(|error| rejects.save_if_too_many().and(Err(error)))?
+                == Scan::Complete
+            {
+                // A column that was all null in the sample may have had values after all.
+                let same = |(last, _): &(Blueprint, Plan)| last.columns == blueprint.columns;
+                let Some((_, Plan { mut warnings, .. })) =
+                    self.design(source.columns())?.filter(same)
+                else {
+                    continue;
+                };
                 let (files, more) = stage.finish()?;
-                let mut warnings = plan.warnings.clone();
                 warnings.extend(more);
                 return Ok(Written {
                     rejected: rejects.finish(files.rows(), &mut warnings)?,
@@ -160,7 +202,9 @@ impl Load {
                 });
             }
         }
-        Ok(Written::default())
+        Err(Error::input(
+            "the input kept changing while it was read; load it again",
+        ))
     }
 
     /// An input without columns may still have bad records, which are never skipped silently.

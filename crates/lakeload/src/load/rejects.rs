@@ -45,7 +45,9 @@ struct Spool {
 pub(super) fn refusal(faults: impl Iterator<Item = Fault>, kind: ErrorKind) -> Error {
     let faults: Vec<Fault> = faults.take(MAX_FAULTS).collect();
     let first = faults.first().map(Fault::to_string).unwrap_or_default();
-    let message = format!("{first}\nNothing was loaded; --rejects FILE sets bad records aside and loads the rest");
+    let message = format!(
+        "{first}\nNothing was loaded; --rejects FILE sets bad records aside and loads the rest"
+    );
     Error::new(kind, message).with_faults(faults)
 }
 
@@ -53,20 +55,30 @@ pub(super) fn refusal(faults: impl Iterator<Item = Fault>, kind: ErrorKind) -> E
 pub(super) fn check(options: &LoadOptions) -> Result<()> {
     let Some(path) = &options.rejects else {
         return match options.max_rejects {
-            Some(_) => Err(Error::usage("--max-rejects needs --rejects FILE, so that no record is lost")),
+            Some(_) => Err(Error::usage(
+                "--max-rejects needs --rejects FILE, so that no record is lost",
+            )),
             None => Ok(()),
         };
     };
     let folder = path.parent().filter(|folder| *folder != Path::new(""));
     if path.is_dir() || folder.is_some_and(|folder| !folder.is_dir()) {
-        return Err(Error::usage(format!("--rejects {} is not a file in an existing folder", path.display())));
+        return Err(Error::usage(format!(
+            "--rejects {} is not a file in an existing folder",
+            path.display()
+        )));
     }
     let mut line = Vec::new();
     if path.is_file() {
-        let read = File::open(path).and_then(|file| BufReader::new(file.take(1 << 28)).read_until(b'\n', &mut line));
+        let read = File::open(path)
+            .and_then(|file| BufReader::new(file.take(1 << 28)).read_until(b'\n', &mut line));
         read.map_err(|error| unwritable(path, error))?;
     }
-    let is_reject = |first: Value| ["source", "reason", "raw"].iter().all(|key| first.get(key).is_some());
+    let is_reject = |first: Value| {
+        ["source", "reason", "raw"]
+            .iter()
+            .all(|key| first.get(key).is_some())
+    };
     if line.is_empty() || serde_json::from_slice(&line).is_ok_and(is_reject) {
         return Ok(());
     }
@@ -77,7 +89,10 @@ pub(super) fn check(options: &LoadOptions) -> Result<()> {
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Error {
-    Error::unavailable(format!("cannot write the rejects file {}: {error}", path.display()))
+    Error::unavailable(format!(
+        "cannot write the rejects file {}: {error}",
+        path.display()
+    ))
 }
 
 impl Rejects {
@@ -99,7 +114,13 @@ impl Rejects {
         self.spool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn take_or_refuse(&self, fault: Fault, raw: &str, malformed: bool, held: &mut Vec<Reject>) -> Result<()> {
+    pub(super) fn take_or_refuse(
+        &self,
+        fault: Fault,
+        raw: &str,
+        malformed: bool,
+        held: &mut Vec<Reject>,
+    ) -> Result<()> {
         match (self.are_kept(), malformed) {
             (true, _) => self.take(fault, raw.into(), held),
             (false, true) => Err(refusal([fault].into_iter(), ErrorKind::Input)),
@@ -151,18 +172,26 @@ impl Rejects {
 
     /// Writes the rejects file, so that the user can see why a load has failed.
     pub(super) fn save_if_too_many(&self) -> Result<()> {
-        if self.is_over_count() { self.save() } else { Ok(()) }
+        if self.is_over_count() {
+            self.save()
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes the rejects file, and checks the limit. Returns the number of bad records.
     pub(super) fn finish(&self, rows: u64, warnings: &mut Vec<String>) -> Result<u64> {
         self.save()?;
         let count = self.count.load(Relaxed);
-        if matches!(self.limit, MaxRejects::Percent(most) if count as f64 * 100.0 > most * (rows + count) as f64) {
+        if matches!(self.limit, MaxRejects::Percent(most) if count as f64 * 100.0 > most * (rows + count) as f64)
+        {
             return Err(self.too_many(Some(rows + count)));
         }
         if let (Some(path), Some((_, first))) = (&self.path, &self.spool().first) {
-            warnings.push(format!("bad records set aside in {}: {count}; the first is {first}", path.display()));
+            warnings.push(format!(
+                "bad records set aside in {}: {count}; the first is {first}",
+                path.display()
+            ));
         }
         Ok(count)
     }
@@ -181,7 +210,11 @@ impl Rejects {
                     io::copy(&mut file.take(run.end - run.start), &mut out)?;
                 }
             }
-            if path.is_file() { out.sync_all() } else { Ok(()) }
+            if path.is_file() {
+                out.sync_all()
+            } else {
+                Ok(())
+            }
         };
         copy().map_err(|error| unwritable(path, error))
     }
@@ -189,13 +222,21 @@ impl Rejects {
     fn too_many(&self, of: Option<u64>) -> Error {
         let count = self.count.load(Relaxed);
         let excess = match (self.limit, of) {
-            (MaxRejects::Percent(most), Some(of)) => format!("{count} of {of} records are bad, which is over {most}%"),
+            (MaxRejects::Percent(most), Some(of)) => {
+                format!("{count} of {of} records are bad, which is over {most}%")
+            }
             (MaxRejects::Count(most), _) => format!("more than {most} records are bad"),
             _ => format!("{count} records are bad"),
         };
         let faults = Vec::from_iter(self.spool().first.iter().map(|(_, fault)| fault.clone()));
-        let first = faults.first().map(|fault| format!(", such as {fault}")).unwrap_or_default();
-        Error::data(format!("{excess}{first}\nNothing was loaded; mend them, or raise --max-rejects")).with_faults(faults)
+        let first = faults
+            .first()
+            .map(|fault| format!(", such as {fault}"))
+            .unwrap_or_default();
+        Error::data(format!(
+            "{excess}{first}\nNothing was loaded; mend them, or raise --max-rejects"
+        ))
+        .with_faults(faults)
     }
 }
 
@@ -222,7 +263,9 @@ impl PartSink for (&Rejects, u64) {
     fn write(&mut self, batch: RecordBatch, _: &dyn Origin) -> Result<()> {
         match batch.num_rows() {
             0 => Ok(()),
-            _ => Err(Error::data("the input's records have no fields, so there is nothing to store them in")),
+            _ => Err(Error::data(
+                "the input's records have no fields, so there is nothing to store them in",
+            )),
         }
     }
 

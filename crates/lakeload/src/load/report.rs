@@ -81,9 +81,16 @@ impl Load {
     /// The report of the load that `record` commits.
     pub(super) fn report_of(&self, outcome: Outcome, record: &Record) -> Result<LoadReport> {
         let visible = || record.add.iter().filter(|file| !file.is_version());
-        let latest = record.new_latest().filter(|_| record.state.strategy.has_latest_file());
-        let paths = latest.map(|_| LATEST).into_iter().chain(visible().map(|file| &*file.path));
-        let partitions = visible().map(|file| &file.partition).filter(|values| !values.is_empty());
+        let latest = record
+            .new_latest()
+            .filter(|_| record.state.strategy.has_latest_file());
+        let paths = latest
+            .map(|_| LATEST)
+            .into_iter()
+            .chain(visible().map(|file| &*file.path));
+        let partitions = visible()
+            .map(|file| &file.partition)
+            .filter(|values| !values.is_empty());
         Ok(LoadReport {
             commit: Some(record.commit).filter(|_| outcome != Outcome::DryRun),
             rows: record.rows,
@@ -97,8 +104,16 @@ impl Load {
     }
 
     /// Answers the repeat of a committed load id.
-    pub(super) fn repeat(&self, record: &Record, receipt: &Receipt, digest: Option<&str>) -> Result<LoadReport> {
-        if digest.zip(receipt.digest.as_deref()).is_some_and(|(new, old)| new != old) {
+    pub(super) fn repeat(
+        &self,
+        record: &Record,
+        receipt: &Receipt,
+        digest: Option<&str>,
+    ) -> Result<LoadReport> {
+        if digest
+            .zip(receipt.digest.as_deref())
+            .is_some_and(|(new, old)| new != old)
+        {
             return Err(Error::conflict(format!(
                 "the load id {} was committed to {} as commit {} with different content; use a new --load-id, \
                  or undo that load with `lakeload restore`",

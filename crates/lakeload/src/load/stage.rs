@@ -57,7 +57,11 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn rows(&self) -> u64 {
-        let files = if self.whole.is_empty() { &self.split } else { &self.whole };
+        let files = if self.whole.is_empty() {
+            &self.split
+        } else {
+            &self.whole
+        };
         files.iter().map(|file| file.rows).sum()
     }
 }
@@ -84,7 +88,14 @@ impl Blueprint {
         self.layout.keys.iter().any(|key| key.field.is_some())
     }
 
-    fn spec(&self, split: Split, folder: &Location, prefix: String, budget: Budget, monitor: &Monitor) -> WriteSpec {
+    fn spec(
+        &self,
+        split: Split,
+        folder: &Location,
+        prefix: String,
+        budget: Budget,
+        monitor: &Monitor,
+    ) -> WriteSpec {
         WriteSpec {
             columns: self.columns.clone(),
             file_columns: match split {
@@ -106,17 +117,35 @@ impl Blueprint {
 
     /// A file with no rows: an empty snapshot needs one to show its columns.
     pub(super) fn empty_file(&self, folder: &Location, budget: Budget) -> Result<Vec<StagedFile>> {
-        let spec = self.spec(Split::OneFile, folder, "empty".into(), budget, &Monitor::default());
+        let spec = self.spec(
+            Split::OneFile,
+            folder,
+            "empty".into(),
+            budget,
+            &Monitor::default(),
+        );
         Ok(TableWriter::new(spec)?.finish()?.0)
     }
 }
 
 impl Stage {
-    pub(super) fn new(blueprint: &Blueprint, strategy: Strategy, folders: &Folders, budget: Budget, monitor: &Monitor) -> Result<Self> {
+    pub(super) fn new(
+        blueprint: &Blueprint,
+        strategy: Strategy,
+        folders: &Folders,
+        budget: Budget,
+        monitor: &Monitor,
+    ) -> Result<Self> {
         let has_whole = strategy.has_latest_file();
         let has_split = strategy != Strategy::FullLoad && !blueprint.encodes_once(strategy);
         let writer = |split, folder, name: &str, thirds: usize| {
-            let mut spec = blueprint.spec(split, folder, format!("{}{name}", folders.prefix), budget, monitor);
+            let mut spec = blueprint.spec(
+                split,
+                folder,
+                format!("{}{name}", folders.prefix),
+                budget,
+                monitor,
+            );
             if has_whole && has_split {
                 spec.memory = spec.memory / 3 * thirds;
             }
@@ -127,14 +156,22 @@ impl Stage {
             false => Split::Rolling,
         };
         Ok(Self {
-            whole: has_whole.then(|| writer(Split::OneFile, &folders.whole, "data", 1)).transpose()?,
-            split: has_split.then(|| writer(split, &folders.split, "part", 2)).transpose()?,
+            whole: has_whole
+                .then(|| writer(Split::OneFile, &folders.whole, "data", 1))
+                .transpose()?,
+            split: has_split
+                .then(|| writer(split, &folders.split, "part", 2))
+                .transpose()?,
         })
     }
 
     pub(super) fn part(&self, index: u64) -> Result<Part<'_>> {
         let writers = self.whole.iter().chain(&self.split);
-        Ok(Part(writers.map(|writer| writer.part(index)).collect::<Result<_>>()?))
+        Ok(Part(
+            writers
+                .map(|writer| writer.part(index))
+                .collect::<Result<_>>()?,
+        ))
     }
 
     /// Returns the files, and warnings.

@@ -81,7 +81,11 @@ pub struct Staged {
 
 impl Transaction {
     /// Encodes and stages one task's rows. A task may run more than once; commit one of its results.
-    pub fn write(&self, task: u64, batches: impl RecordBatchReader + Send + 'static) -> Result<Staged> {
+    pub fn write(
+        &self,
+        task: u64,
+        batches: impl RecordBatchReader + Send + 'static,
+    ) -> Result<Staged> {
         let mut staged = Staged {
             attempt: self.intent.attempt.id.clone(),
             task,
@@ -91,8 +95,13 @@ impl Transaction {
         let Some(blueprint) = &self.blueprint else {
             return Ok(staged);
         };
-        let (storage, monitor) = (Storage::default().with_settings(&self.s3), Monitor::default());
-        let folder = storage.locate(&self.base)?.join(&self.intent.attempt.staging())?;
+        let (storage, monitor) = (
+            Storage::default().with_settings(&self.s3),
+            Monitor::default(),
+        );
+        let folder = storage
+            .locate(&self.base)?
+            .join(&self.intent.attempt.staging())?;
         let context = Context {
             options: InputOptions {
                 timezone: self.timezone.clone(),
@@ -121,9 +130,18 @@ impl Transaction {
         let folders = Folders {
             whole: folder.clone(),
             split: folder.clone(),
-            prefix: format!("{task}-{}-", crate::world::World::uuid(&crate::world::Real)?),
+            prefix: format!(
+                "{task}-{}-",
+                crate::world::World::uuid(&crate::world::Real)?
+            ),
         };
-        let stage = Stage::new(blueprint, self.intent.strategy, &folders, self.budget, &monitor)?;
+        let stage = Stage::new(
+            blueprint,
+            self.intent.strategy,
+            &folders,
+            self.budget,
+            &monitor,
+        )?;
         source.scan(&Pipeline {
             steps: Steps {
                 plan: &plan,
@@ -136,7 +154,9 @@ impl Transaction {
         })?;
         (staged.files, staged.warnings) = stage.finish()?;
         folder.sync_folder()?;
-        staged.warnings.extend(source.warnings().into_iter().chain(plan.warnings));
+        staged
+            .warnings
+            .extend(source.warnings().into_iter().chain(plan.warnings));
         Ok(staged)
     }
 }
@@ -145,17 +165,25 @@ impl Lake {
     /// Begins a load of rows with `schema`, to be written by several tasks.
     pub fn begin(&self, schema: &Schema, options: &LoadOptions) -> Result<Transaction> {
         let alignment = &options.hooks.alignment;
-        if options.rejects.is_some() || options.dry_run || alignment.is_some() || options.naming.0.is_some() {
+        if options.rejects.is_some()
+            || options.dry_run
+            || alignment.is_some()
+            || options.naming.0.is_some()
+        {
             return Err(Error::usage(
                 "a load over several tasks takes no rejects file, dry run, or alignment or file naming of your own",
             ));
         }
         let mut load = Load::begin(&self.for_load(options)?, None, options)?;
         let mut designed = None;
-        if load.already_loaded(options.load_id.clone(), None)?.is_none() {
+        if load
+            .already_loaded(options.load_id.clone(), None)?
+            .is_none()
+        {
             load.check_turn()?;
             let no_rows = RecordBatchIterator::new([], Arc::new(schema.clone()));
-            let mut source = Source::open(Input::batches(no_rows), load.context(Budget::of(options)))?;
+            let mut source =
+                Source::open(Input::batches(no_rows), load.context(Budget::of(options)))?;
             load.prepare(&mut source)?;
             designed = load.design(source.columns())?;
         }
@@ -168,7 +196,9 @@ impl Lake {
             intent: load.intent,
             blueprint,
             // Tasks are what runs in parallel.
-            budget: options.threads.map_or(Budget::of(options).on_one_thread(), |_| Budget::of(options)),
+            budget: options
+                .threads
+                .map_or(Budget::of(options).on_one_thread(), |_| Budget::of(options)),
             load_id: options.load_id.clone(),
             renames: options.renames.clone(),
             timezone: options.input.timezone.clone(),
@@ -187,11 +217,17 @@ impl Lake {
         }
         staged.sort_by_key(|staged| staged.task);
         let is_stranger = |staged: &Staged| staged.attempt != transaction.intent.attempt.id;
-        if staged.iter().any(is_stranger) || staged.windows(2).any(|pair| pair[0].task == pair[1].task) {
-            return Err(Error::usage("commit takes one result for each task, all from this transaction"));
+        if staged.iter().any(is_stranger)
+            || staged.windows(2).any(|pair| pair[0].task == pair[1].task)
+        {
+            return Err(Error::usage(
+                "commit takes one result for each task, all from this transaction",
+            ));
         }
         if !load.take_turn()? {
-            return Err(Error::conflict("the transaction is already being committed or aborted"));
+            return Err(Error::conflict(
+                "the transaction is already being committed or aborted",
+            ));
         }
         let ending = load.commit_staged(&transaction, &staged);
         let folder = load.folders(String::new())?.split;
@@ -223,8 +259,15 @@ impl Lake {
             let marker = load.marker()?;
             if load.dataset.committed(&load.intent.attempt)?.is_none() {
                 let folder = load.folders(String::new())?.split;
-                let files = folder.list()?.into_iter().filter(|entry| entry.path != MARKER);
-                Location::delete_all(&files.map(|entry| folder.join(&entry.path)).collect::<Result<Vec<_>>>()?)?;
+                let files = folder
+                    .list()?
+                    .into_iter()
+                    .filter(|entry| entry.path != MARKER);
+                Location::delete_all(
+                    &files
+                        .map(|entry| folder.join(&entry.path))
+                        .collect::<Result<Vec<_>>>()?,
+                )?;
             }
             Location::delete_all(&[marker])?;
         }
@@ -241,12 +284,26 @@ impl Lake {
             grace: transaction.grace,
             ..LoadOptions::default()
         };
-        let (lake, name) = (self.for_load(&options)?, TableName::parse(&transaction.dataset)?);
+        let (lake, name) = (
+            self.for_load(&options)?,
+            TableName::parse(&transaction.dataset)?,
+        );
         let mut foreign = None;
         if transaction.base.contains("/_receipts/") {
             let table = lake.catalog.get_table(&name)?;
-            let table = table.filter(|t| lake.receipts(t).is_ok_and(|base| base.url() == transaction.base));
-            foreign = Some(table.ok_or_else(|| Error::conflict(format!("the table {name} was dropped or moved during the load")))?.def);
+            let table = table.filter(|t| {
+                lake.receipts(t)
+                    .is_ok_and(|base| base.url() == transaction.base)
+            });
+            foreign = Some(
+                table
+                    .ok_or_else(|| {
+                        Error::conflict(format!(
+                            "the table {name} was dropped or moved during the load"
+                        ))
+                    })?
+                    .def,
+            );
         }
         Ok(Load {
             dataset: Dataset::at(&lake, name, lake.storage.locate(&transaction.base)?)?,
@@ -267,7 +324,9 @@ impl Load {
 
     fn take_turn(&self) -> Result<bool> {
         let (marker, own) = (self.marker()?, self.dataset.lake.world.uuid()?);
-        let put = marker.put_new(own.clone()).map_err(|e| Error::unavailable(e.to_string()))?;
+        let put = marker
+            .put_new(own.clone())
+            .map_err(|e| Error::unavailable(e.to_string()))?;
         Ok(put || marker.get()?.is_some_and(|content| content == own))
     }
 
@@ -276,29 +335,49 @@ impl Load {
             return Ok(Ending::Unchanged(report));
         }
         let folders = self.folders(String::new())?;
-        let all = |pick: fn(&Files) -> &Vec<StagedFile>| Vec::from_iter(staged.iter().flat_map(|s| pick(&s.files).clone()));
+        let all = |pick: fn(&Files) -> &Vec<StagedFile>| {
+            Vec::from_iter(staged.iter().flat_map(|s| pick(&s.files).clone()))
+        };
         let (mut pieces, mut split) = (all(|files| &files.whole), all(|files| &files.split));
-        each(&[&pieces[..], &split].concat(), folders.split.width(), |file| {
-            let place = folders.split.join(&file.name)?;
-            match place.size()? == Some(file.bytes) {
-                true => Ok(()),
-                false => Err(Error::conflict(format!(
-                    "the staged file {} is missing; every task must write to the same lake, so a local one \
+        each(
+            &[&pieces[..], &split].concat(),
+            folders.split.width(),
+            |file| {
+                let place = folders.split.join(&file.name)?;
+                match place.size()? == Some(file.bytes) {
+                    true => Ok(()),
+                    false => Err(Error::conflict(format!(
+                        "the staged file {} is missing; every task must write to the same lake, so a local one \
                      needs a shared disk",
-                    place.url()
-                ))),
-            }
-        })?;
+                        place.url()
+                    ))),
+                }
+            },
+        )?;
         let mut whole = Vec::new();
-        if let Some(blueprint) = transaction.blueprint.as_ref().filter(|_| self.intent.strategy.has_latest_file()) {
+        if let Some(blueprint) = transaction
+            .blueprint
+            .as_ref()
+            .filter(|_| self.intent.strategy.has_latest_file())
+        {
             if pieces.is_empty() {
                 pieces = blueprint.empty_file(&folders.split, transaction.budget)?;
             }
-            let places = pieces.iter().map(|file| Ok((folders.split.join(&file.name)?, file.bytes)));
+            let places = pieces
+                .iter()
+                .map(|file| Ok((folders.split.join(&file.name)?, file.bytes)));
             let name = String::from("data-0");
-            let (rows, bytes) = join_files(&places.collect::<Result<Vec<_>>>()?, &folders.whole.join(&name)?)?;
+            let (rows, bytes) = join_files(
+                &places.collect::<Result<Vec<_>>>()?,
+                &folders.whole.join(&name)?,
+            )?;
             let partition = Vec::new();
-            whole.push(StagedFile { name, partition, rows, bytes });
+            whole.push(StagedFile {
+                name,
+                partition,
+                rows,
+                bytes,
+            });
             if blueprint.encodes_once(self.intent.strategy) {
                 split = pieces.into_iter().filter(|file| file.rows > 0).collect();
             }

@@ -85,12 +85,20 @@ impl Log {
     }
 
     /// Makes the records' load ids findable by name.
-    pub(crate) fn index_ids(&self, records: &[Arc<Record>], known: impl Fn(&str) -> bool) -> Result<()> {
+    pub(crate) fn index_ids(
+        &self,
+        records: &[Arc<Record>],
+        known: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         let mut links = Vec::new();
         for record in records {
             let names = record.loads.iter().map(|l| paths::load_id(&l.id, l.reuse));
             for name in names.filter(|name| !known(name)) {
-                links.push((self.slot(record.commit)?, self.base.join(&name)?, record.bytes));
+                links.push((
+                    self.slot(record.commit)?,
+                    self.base.join(&name)?,
+                    record.bytes,
+                ));
             }
         }
         Location::link_all(&links).map(drop)
@@ -115,7 +123,13 @@ impl Log {
             };
             match found {
                 None => return Ok(LoadId::Free(reuse)),
-                Some((record, _)) if self.last().is_some_and(|l| l.state.is_undone(record.commit)) => reuse += 1,
+                Some((record, _))
+                    if self
+                        .last()
+                        .is_some_and(|l| l.state.is_undone(record.commit)) =>
+                {
+                    reuse += 1
+                }
                 Some((record, receipt)) => return Ok(LoadId::Committed(record, receipt)),
             }
         }

@@ -48,7 +48,9 @@ pub(super) fn unseal<T: DeserializeOwned>(bytes: &[u8], url: &str) -> Result<T> 
 }
 
 pub(super) fn damaged(url: &str, reason: impl std::fmt::Display) -> Error {
-    Error::corrupt(format!("the log record {url} is damaged ({reason}); {CURE}"))
+    Error::corrupt(format!(
+        "the log record {url} is damaged ({reason}); {CURE}"
+    ))
 }
 
 pub(super) fn missing(url: &str) -> Error {

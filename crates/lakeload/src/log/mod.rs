@@ -146,7 +146,13 @@ impl Log {
     /// The next record, with the head's state and no change yet.
     pub(crate) fn draft(&self, operation: Operation, attempt: &str, world: &dyn World) -> Record {
         let state = self.last().map(|last| last.state.clone());
-        Record::new(self.head() + 1, operation, attempt, world.now(), state.unwrap_or_default())
+        Record::new(
+            self.head() + 1,
+            operation,
+            attempt,
+            world.now(),
+            state.unwrap_or_default(),
+        )
     }
 
     /// Fills in what follows from a draft's files.
@@ -154,7 +160,10 @@ impl Log {
         if record.removes_files() {
             self.inventory()?.clone().complete(record);
         } else {
-            let ends = record.add.iter().filter_map(|file| record.state.end_of(file));
+            let ends = record
+                .add
+                .iter()
+                .filter_map(|file| record.state.end_of(file));
             record.state.oldest_end = ends.chain(record.state.oldest_end).min();
         }
         Ok(())
@@ -163,7 +172,11 @@ impl Log {
     /// The commit point. Gives `None` if another record took the slot.
     ///
     /// After any error but `ErrorKind::OutcomeUnknown`, the record is not committed and never will be.
-    pub(crate) fn append(&mut self, mut record: Record, world: &dyn World) -> Result<Option<Arc<Record>>> {
+    pub(crate) fn append(
+        &mut self,
+        mut record: Record,
+        world: &dyn World,
+    ) -> Result<Option<Arc<Record>>> {
         let (commit, content) = (record.commit, envelope::seal(&record)?);
         record.bytes = content.len() as u64;
         let slot = self.slot(commit)?;
@@ -181,8 +194,16 @@ impl Log {
                     self.records.insert(commit, found.clone());
                     return Ok(Some(found).filter(|found| found.attempt == record.attempt));
                 }
-                (Ok(None), Err(error)) if error.kind() != ErrorKind::OutcomeUnknown && doubt.is_none() => return Err(error),
-                (Ok(None), Ok(_)) => doubt = Some(Error::unavailable("the store reports a conflict, but has no record")),
+                (Ok(None), Err(error))
+                    if error.kind() != ErrorKind::OutcomeUnknown && doubt.is_none() =>
+                {
+                    return Err(error);
+                }
+                (Ok(None), Ok(_)) => {
+                    doubt = Some(Error::unavailable(
+                        "the store reports a conflict, but has no record",
+                    ))
+                }
                 (Err(error), _) | (_, Err(error)) => doubt = Some(error),
             }
         }

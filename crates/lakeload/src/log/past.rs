@@ -75,7 +75,8 @@ struct Lineage {
 
 impl Lineage {
     fn note(&mut self, record: &Record) {
-        self.adopted.extend((record.operation == Operation::Adopt).then_some(record.commit));
+        self.adopted
+            .extend((record.operation == Operation::Adopt).then_some(record.commit));
         for file in &record.add {
             let mut held: Vec<usize> = file.from.iter().flat_map(|path| self.of(path)).collect();
             if file.from.is_empty() {
@@ -84,7 +85,11 @@ impl Lineage {
             }
             self.held.insert(file.path.clone(), held);
         }
-        let deleted: Vec<usize> = record.delete.iter().flat_map(|f| self.of(&f.path)).collect();
+        let deleted: Vec<usize> = record
+            .delete
+            .iter()
+            .flat_map(|f| self.of(&f.path))
+            .collect();
         self.deleted.extend(deleted);
     }
 
@@ -103,17 +108,23 @@ impl Log {
             lineage.note(record);
             let stands = record.commit <= last.commit && !last.state.is_undone(record.commit);
             let included = when.includes(record.commit, record.time);
-            if stands && included && matches!(record.operation, Operation::Load | Operation::Adopt) {
+            if stands && included && matches!(record.operation, Operation::Load | Operation::Adopt)
+            {
                 if record.retire.iter().any(DataFile::is_history) {
-                    let written: HashSet<_> = record.add.iter().map(|file| &file.partition).collect();
-                    had.retain(|index: &usize| !written.contains(&lineage.originals[*index].partition));
+                    let written: HashSet<_> =
+                        record.add.iter().map(|file| &file.partition).collect();
+                    had.retain(|index: &usize| {
+                        !written.contains(&lineage.originals[*index].partition)
+                    });
                 }
                 let added = record.add.iter().filter(|file| !file.is_version());
                 had.extend(added.flat_map(|file| lineage.of(&file.path)));
             }
             // No `restore` undoes retention.
             for file in record.delete.iter().filter(|_| included) {
-                lineage.of(&file.path).for_each(|index| _ = had.remove(&index));
+                lineage
+                    .of(&file.path)
+                    .for_each(|index| _ = had.remove(&index));
             }
             if stands {
                 follow(&mut version, record, when);
@@ -137,15 +148,21 @@ impl Log {
 /// The record whose state held at `when`.
 fn last_record(records: &[Arc<Record>], when: When) -> Result<&Record> {
     let head = records.len() as u64;
-    let first = records.iter().rposition(|record| record.state.status == super::Status::Erased);
+    let first = records
+        .iter()
+        .rposition(|record| record.state.status == super::Status::Erased);
     let records = &records[first.map_or(0, |erased| erased + 1)..];
     // Adopted snapshots are older than their commit.
     let start = |record: &Record| {
         let versions = record.backfills.iter().chain(record.new_latest());
         let adopted = versions.filter(|_| record.operation == Operation::Adopt);
-        adopted.map(|version| version.time).fold(record.time, Ord::min)
+        adopted
+            .map(|version| version.time)
+            .fold(record.time, Ord::min)
     };
-    let found = records.iter().rfind(|record| when.includes(record.commit, start(record)));
+    let found = records
+        .iter()
+        .rfind(|record| when.includes(record.commit, start(record)));
     match (found, when) {
         (Some(record), When::Commit(commit)) if record.commit == commit => Ok(record),
         (_, When::Commit(commit)) => Err(Error::not_found(format!(
@@ -155,7 +172,11 @@ fn last_record(records: &[Arc<Record>], when: When) -> Result<&Record> {
         (Some(record), _) => Ok(record),
         (None, _) => Err(Error::not_found(format!(
             "nothing had been loaded {when}: the earliest load time is {:?}",
-            records.iter().map(|record| start(record)).min().unwrap_or_default()
+            records
+                .iter()
+                .map(|record| start(record))
+                .min()
+                .unwrap_or_default()
         ))),
     }
 }
@@ -195,7 +216,10 @@ impl Past {
             )));
         }
         let files = self.lineage.originals.iter();
-        Ok(files.filter(|file| file.order.0 == commit && file.is_history()).cloned().collect())
+        Ok(files
+            .filter(|file| file.order.0 == commit && file.is_history())
+            .cloned()
+            .collect())
     }
 
     /// Where the rows of `files` are now, in the order of loading, and the originals that are gone.
@@ -209,7 +233,9 @@ impl Past {
         for whole in [true, false] {
             for (file, retired) in live.clone().chain(retired.clone()) {
                 let held = || self.lineage.of(&file.path);
-                if !held().any(|i| wanted.contains(&i)) || (whole && !held().all(|i| wanted.contains(&i))) {
+                if !held().any(|i| wanted.contains(&i))
+                    || (whole && !held().all(|i| wanted.contains(&i)))
+                {
                     continue;
                 }
                 let (mut rows, mut taken, mut start) = (Vec::new(), Vec::new(), 0);
@@ -230,6 +256,9 @@ impl Past {
             }
         }
         pieces.sort_by_key(|piece| piece.file.order);
-        (pieces, wanted.iter().map(|index| &originals[*index]).collect())
+        (
+            pieces,
+            wanted.iter().map(|index| &originals[*index]).collect(),
+        )
     }
 }

@@ -21,7 +21,9 @@ pub(crate) enum Operation {
 
 impl Operation {
     pub(crate) fn name(self) -> &'static str {
-        ["load", "expire", "compact", "restore", "alter", "adopt", "drop"][self as usize]
+        [
+            "load", "expire", "compact", "restore", "alter", "adopt", "drop",
+        ][self as usize]
     }
 }
 
@@ -68,7 +70,13 @@ pub(crate) struct Record {
 
 impl Record {
     /// A record that changes nothing yet.
-    pub(super) fn new(commit: u64, operation: Operation, attempt: &str, now: DateTime<Utc>, state: State) -> Self {
+    pub(super) fn new(
+        commit: u64,
+        operation: Operation,
+        attempt: &str,
+        now: DateTime<Utc>,
+        state: State,
+    ) -> Self {
         Self {
             commit,
             operation,

@@ -118,7 +118,9 @@ impl State {
     pub(crate) fn end_of(&self, file: &DataFile) -> Option<DateTime<Utc>> {
         match file.is_history() {
             true => self.layout.end_of(&file.partition),
-            false => paths::snapshot_time(&file.path)?.checked_add_signed(TimeDelta::milliseconds(1)),
+            false => {
+                paths::snapshot_time(&file.path)?.checked_add_signed(TimeDelta::milliseconds(1))
+            }
         }
     }
 }

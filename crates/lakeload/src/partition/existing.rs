@@ -25,7 +25,9 @@ impl Layout {
                 part: Some(*part),
             })
         };
-        let parts = PartitionFormat::ALL.get(names.len().checked_sub(1)?)?.parts();
+        let parts = PartitionFormat::ALL
+            .get(names.len().checked_sub(1)?)?
+            .parts();
         let keys = names.iter().zip(parts).map(key).collect::<Option<_>>()?;
         Some(Self { keys })
     }
@@ -36,7 +38,12 @@ impl Layout {
 
     /// The layout that `spec` gives, if its keys have the names of this one's. Without a `format`,
     /// the number of keys decides it.
-    pub(crate) fn respelled(&self, spec: &Partitioning, format: Option<PartitionFormat>, columns: &[Column]) -> Result<Option<Self>> {
+    pub(crate) fn respelled(
+        &self,
+        spec: &Partitioning,
+        format: Option<PartitionFormat>,
+        columns: &[Column],
+    ) -> Result<Option<Self>> {
         let by_count = PartitionFormat::ALL.get(self.keys.len().saturating_sub(1));
         let format = format.or(by_count.copied()).unwrap_or_default();
         let layout = Self::resolve(spec, format, columns)?;

@@ -34,7 +34,12 @@ pub(super) struct Moves {
 }
 
 impl Moves {
-    pub(super) fn of(records: &[Arc<Record>], base: &Location, storage: &Storage, by_listing: bool) -> Result<Self> {
+    pub(super) fn of(
+        records: &[Arc<Record>],
+        base: &Location,
+        storage: &Storage,
+        by_listing: bool,
+    ) -> Result<Self> {
         let mut moves = BTreeMap::new();
         for record in records {
             let lists = [
@@ -46,7 +51,9 @@ impl Moves {
             let dropped: HashSet<_> = record.dropped_partitions.iter().collect();
             for (files, fate) in lists {
                 for file in files.iter().cloned() {
-                    let waits = !file.is_history() || fate == Fate::Gone || dropped.contains(&file.partition);
+                    let waits = !file.is_history()
+                        || fate == Fate::Gone
+                        || dropped.contains(&file.partition);
                     moves.insert(file.path.clone(), Move { file, fate, waits });
                 }
             }
@@ -63,7 +70,9 @@ impl Moves {
     }
 
     pub(super) fn has_seen(&self, path: &str) -> bool {
-        self.listed.as_ref().is_some_and(|listed| listed.contains(path))
+        self.listed
+            .as_ref()
+            .is_some_and(|listed| listed.contains(path))
     }
 
     fn may_exist(&self, path: &str) -> bool {
@@ -89,7 +98,10 @@ impl Moves {
         let found = Location::link_all(&links)?;
         Location::delete_all(&sources)?;
         // Another process may have moved them first. A table's owner may since have done anything.
-        let unsure = links.iter().zip(found).filter(|(_, found)| !found && self.foreign.is_none());
+        let unsure = links
+            .iter()
+            .zip(found)
+            .filter(|(_, found)| !found && self.foreign.is_none());
         let unsure: Vec<&Location> = unsure.map(|(link, _)| &link.1).collect();
         let missing = each(&unsure, self.base.width(), |file| {
             Ok(file.stat()?.is_none().then(|| file.url()))
@@ -107,7 +119,11 @@ impl Moves {
         self.remove(true)?;
         for attempt in &self.aborted {
             for folder in [paths::staging(attempt), paths::version(attempt)] {
-                if self.listed.as_ref().is_none_or(|all| all.iter().any(|p| within(p, &folder))) {
+                if self
+                    .listed
+                    .as_ref()
+                    .is_none_or(|all| all.iter().any(|p| within(p, &folder)))
+                {
                     self.base.join(&folder)?.clear()?;
                 }
             }
@@ -132,21 +148,31 @@ impl Moves {
                 };
                 let from = self.base.join(&path)?;
                 if *fate == Fate::Retired {
-                    links.push((from.clone(), self.base.join(&file.retired_path())?, file.bytes));
+                    links.push((
+                        from.clone(),
+                        self.base.join(&file.retired_path())?,
+                        file.bytes,
+                    ));
                 }
                 doomed.push(from);
             }
             Location::link_all(&links)?;
             Location::delete_all(&doomed)?;
         }
-        let gone = moves.iter().filter(|m| m.fate == Fate::Gone && !m.file.is_version());
+        let gone = moves
+            .iter()
+            .filter(|m| m.fate == Fate::Gone && !m.file.is_version());
         let gone = gone.map(|m| self.base.join(&m.file.retired_path()));
         Location::delete_all(&gone.collect::<Result<Vec<_>>>()?)
     }
 
     /// Whether the file was listed at `path`, or could have moved there since.
     fn worth_a_call(&self, file: &DataFile, path: &str) -> bool {
-        self.may_exist(path) || file.staged.as_ref().is_some_and(|staged| self.may_exist(staged))
+        self.may_exist(path)
+            || file
+                .staged
+                .as_ref()
+                .is_some_and(|staged| self.may_exist(staged))
     }
 
     pub(super) fn clears_latest_folder(&self) -> bool {
@@ -160,6 +186,9 @@ impl Moves {
             false => m.fate != Fate::Published && paths::snapshot_time(&m.file.path).is_some(),
         };
         let moves = self.moves.iter().filter(goes);
-        moves.filter(|m| self.may_exist(&m.file.path)).map(|m| m.file.folder()).collect()
+        moves
+            .filter(|m| self.may_exist(&m.file.path))
+            .map(|m| m.file.folder())
+            .collect()
     }
 }

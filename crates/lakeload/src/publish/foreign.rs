@@ -11,10 +11,18 @@ use crate::schema::merge;
 
 impl Reconciler<'_> {
     /// False if someone else changed the table first.
-    pub(super) fn extend_foreign(&mut self, state: &State, tokens: &Tokens, records: &[Arc<Record>]) -> Result<bool> {
+    pub(super) fn extend_foreign(
+        &mut self,
+        state: &State,
+        tokens: &Tokens,
+        records: &[Arc<Record>],
+    ) -> Result<bool> {
         // What was published is the owner's to change, so not even `repair` goes over it again.
         let published = self.log.progress.commit;
-        let pending: Vec<_> = records.iter().filter(|record| record.commit > published).collect();
+        let pending: Vec<_> = records
+            .iter()
+            .filter(|record| record.commit > published)
+            .collect();
         let found = tokens.tables.first().and_then(|(_, table)| table.as_ref());
         let table = match found {
             _ if pending.is_empty() => return Ok(true),
@@ -28,7 +36,10 @@ impl Reconciler<'_> {
             }
         };
         let mut def = table.def.clone();
-        if pending.iter().any(|record| !record.schema_changes.is_empty()) {
+        if pending
+            .iter()
+            .any(|record| !record.schema_changes.is_empty())
+        {
             let mut ours = state.columns.clone();
             ours.retain(|column| def.partition_keys.iter().all(|key| key.name != column.name));
             def.columns = merge(&def.columns, &ours)?;
@@ -53,7 +64,9 @@ impl Reconciler<'_> {
             })
             .collect();
         if !partitions.is_empty() {
-            self.lake.catalog.add_partitions(&def, &Vec::from_iter(partitions))?;
+            self.lake
+                .catalog
+                .add_partitions(&def, &Vec::from_iter(partitions))?;
         }
         Ok(true)
     }

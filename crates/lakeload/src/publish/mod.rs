@@ -116,7 +116,8 @@ impl Reconciler<'_> {
         }
 
         let records = self.log.since(self.files_done)?;
-        let by_listing = self.scope == Scope::Everything || (self.files_done == 0 && head > LONG_LOG);
+        let by_listing =
+            self.scope == Scope::Everything || (self.files_done == 0 && head > LONG_LOG);
         let mut moves = Moves::of(&records, &self.log.base, &self.lake.storage, by_listing)?;
         self.log.index_ids(&records, |name| moves.has_seen(name))?;
         let missing = moves.publish()?;
@@ -162,7 +163,13 @@ impl Reconciler<'_> {
             Ok(tables) => (tables, None),
             Err(error) => (Vec::new(), Some(error)),
         };
-        Ok((Tokens { tables, latest_file }, down))
+        Ok((
+            Tokens {
+                tables,
+                latest_file,
+            },
+            down,
+        ))
     }
 
     fn report_missing(&mut self, missing: Vec<String>) -> Result<()> {
@@ -185,7 +192,10 @@ impl Reconciler<'_> {
             crate::storage::Location::delete_all(&[target])?;
             return Ok(true);
         }
-        let latest = state.latest.as_ref().filter(|_| state.strategy.has_latest_file());
+        let latest = state
+            .latest
+            .as_ref()
+            .filter(|_| state.strategy.has_latest_file());
         let Some((version, file)) = latest.and_then(|v| Some((v, v.files.first()?))) else {
             return Ok(true);
         };
@@ -209,19 +219,31 @@ impl Reconciler<'_> {
 
     /// `None` if someone else changed a table first. Otherwise tells whether a write was made that
     /// could undo a newer commit's.
-    fn set_catalog(&mut self, state: &State, tokens: &Tokens, records: &[std::sync::Arc<crate::log::Record>]) -> Result<Option<bool>> {
+    fn set_catalog(
+        &mut self,
+        state: &State,
+        tokens: &Tokens,
+        records: &[std::sync::Arc<crate::log::Record>],
+    ) -> Result<Option<bool>> {
         if state.foreign.is_some() {
-            return Ok(self.extend_foreign(state, tokens, records)?.then_some(false));
+            return Ok(self
+                .extend_foreign(state, tokens, records)?
+                .then_some(false));
         }
         let Some(changed) = self.set_tables(state, tokens)? else {
             return Ok(None);
         };
-        Ok(self.set_partitions(state)?.map(|dropped| changed || dropped))
+        Ok(self
+            .set_partitions(state)?
+            .map(|dropped| changed || dropped))
     }
 
     fn forget_versions(&self, state: &State, moves: &Moves) -> Result<()> {
         let current = state.latest.as_ref().map(|version| version.folder.as_str());
-        let folders = moves.version_folders().into_iter().filter(|folder| Some(*folder) != current);
+        let folders = moves
+            .version_folders()
+            .into_iter()
+            .filter(|folder| Some(*folder) != current);
         let urls = folders.map(|folder| Ok(self.log.base.join(folder)?.url()));
         let urls: Vec<String> = urls.collect::<Result<_>>()?;
         match tables::names(&state.dataset, state.strategy)?.last() {
@@ -248,7 +270,9 @@ impl Reconciler<'_> {
             self.log.checkpoint(&mut progress).ok();
         }
         progress.commit = progress.commit.max(self.files_done);
-        progress.catalogs.insert(self.catalog.clone(), self.files_done);
+        progress
+            .catalogs
+            .insert(self.catalog.clone(), self.files_done);
         if progress.catalogs.len() > MAX_CATALOGS {
             progress.catalogs.retain(|_, done| *done == self.files_done);
         }

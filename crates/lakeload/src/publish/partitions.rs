@@ -19,7 +19,9 @@ impl Reconciler<'_> {
             return Ok(Some(false));
         }
         let result = match self.partitions_done {
-            Some(done) if self.log.head().saturating_sub(done) <= FAR_BEHIND => self.follow(state, done).map(Some),
+            Some(done) if self.log.head().saturating_sub(done) <= FAR_BEHIND => {
+                self.follow(state, done).map(Some)
+            }
             _ => self.compare(state),
         };
         match result {
@@ -37,8 +39,17 @@ impl Reconciler<'_> {
     }
 
     pub(super) fn logged_partitions(&mut self, state: &State) -> Result<Vec<Partition>> {
-        let values: Vec<Values> = self.log.inventory()?.partitions().into_iter().cloned().collect();
-        values.iter().map(|values| self.partition(state, values)).collect()
+        let values: Vec<Values> = self
+            .log
+            .inventory()?
+            .partitions()
+            .into_iter()
+            .cloned()
+            .collect();
+        values
+            .iter()
+            .map(|values| self.partition(state, values))
+            .collect()
     }
 
     /// Applies the commits after `done`.
@@ -48,11 +59,21 @@ impl Reconciler<'_> {
         for record in &records {
             let added = record.add.iter().filter(|file| file.is_history());
             exists.extend(added.map(|file| (&file.partition, true)));
-            exists.extend(record.dropped_partitions.iter().map(|values| (values, false)));
+            exists.extend(
+                record
+                    .dropped_partitions
+                    .iter()
+                    .map(|values| (values, false)),
+            );
         }
         let (kept, dropped): (Vec<_>, Vec<_>) = exists.into_iter().partition(|(_, exists)| *exists);
-        let kept = kept.into_iter().map(|(values, _)| self.partition(state, values));
-        let dropped: Vec<Values> = dropped.into_iter().map(|(values, _)| values.clone()).collect();
+        let kept = kept
+            .into_iter()
+            .map(|(values, _)| self.partition(state, values));
+        let dropped: Vec<Values> = dropped
+            .into_iter()
+            .map(|(values, _)| values.clone())
+            .collect();
         self.change(state, &kept.collect::<Result<Vec<_>>>()?, &dropped)
     }
 
@@ -61,7 +82,10 @@ impl Reconciler<'_> {
         let table = history_table(&self.log.base, state)?;
         let known = BTreeSet::from_iter(self.lake.catalog.partitions(&table)?);
         let logged = BTreeSet::from_iter(self.logged_partitions(state)?);
-        let extra: Vec<Values> = known.difference(&logged).map(|p| p.values.clone()).collect();
+        let extra: Vec<Values> = known
+            .difference(&logged)
+            .map(|p| p.values.clone())
+            .collect();
         // The extra ones may be a newer commit's.
         if !extra.is_empty() && self.log.refresh()? {
             return Ok(None);
@@ -69,7 +93,9 @@ impl Reconciler<'_> {
         let missing: Vec<Partition> = logged.difference(&known).cloned().collect();
         for (verb, count) in [("registered", missing.len()), ("unregistered", extra.len())] {
             if count > 0 {
-                self.published.notes.push(format!("partitions {verb}: {count}"));
+                self.published
+                    .notes
+                    .push(format!("partitions {verb}: {count}"));
             }
         }
         self.change(state, &missing, &extra).map(Some)

@@ -20,7 +20,14 @@ pub(crate) fn names(dataset: &str, strategy: Strategy) -> Result<Vec<TableName>>
     suffixes.iter().map(name).collect()
 }
 
-fn table(base: &Location, state: &State, role: &str, commit: u64, folder: &str, columns: Vec<Column>) -> Result<TableDef> {
+fn table(
+    base: &Location,
+    state: &State,
+    role: &str,
+    commit: u64,
+    folder: &str,
+    columns: Vec<Column>,
+) -> Result<TableDef> {
     let mut names = names(&state.dataset, state.strategy)?;
     let mut properties = state.table_properties.clone();
     properties.insert(BASE_PROPERTY.into(), base.url());
@@ -45,13 +52,26 @@ pub(crate) fn history_table(base: &Location, state: &State) -> Result<TableDef> 
 }
 
 pub(crate) fn latest_table(base: &Location, state: &State, version: &Version) -> Result<TableDef> {
-    table(base, state, "latest", version.commit, &version.folder, version.columns.clone())
+    table(
+        base,
+        state,
+        "latest",
+        version.commit,
+        &version.folder,
+        version.columns.clone(),
+    )
 }
 
 /// The tables that `state` asks for, in the order of [`names`].
 pub(crate) fn wanted(base: &Location, state: &State) -> Result<Vec<TableDef>> {
-    let history = state.strategy.has_history().then(|| history_table(base, state));
-    let latest = state.latest.as_ref().map(|version| latest_table(base, state, version));
+    let history = state
+        .strategy
+        .has_history()
+        .then(|| history_table(base, state));
+    let latest = state
+        .latest
+        .as_ref()
+        .map(|version| latest_table(base, state, version));
     let tables = history.into_iter().chain(latest);
     tables.filter(|_| state.status == Status::Live).collect()
 }
@@ -94,7 +114,10 @@ impl Reconciler<'_> {
         let wanted = wanted(&base, state)?;
         let mut changed = None;
         for (def, (_, current)) in wanted.iter().zip(&tokens.tables) {
-            if current.as_ref().is_some_and(|table| table.def.satisfies(def)) {
+            if current
+                .as_ref()
+                .is_some_and(|table| table.def.satisfies(def))
+            {
                 continue;
             }
             if state.strategy.has_history() && def.name == wanted[0].name {
@@ -112,9 +135,17 @@ impl Reconciler<'_> {
                     return Err(error.context(format!("cannot update the table {}", def.name)));
                 }
             }
-            let verb = if current.is_some() { "updated" } else { "created" };
-            self.published.notes.push(format!("{verb} the table {}", def.name));
-            self.moved_latest_table |= current.as_ref().is_some_and(|t| t.def.location != def.location);
+            let verb = if current.is_some() {
+                "updated"
+            } else {
+                "created"
+            };
+            self.published
+                .notes
+                .push(format!("{verb} the table {}", def.name));
+            self.moved_latest_table |= current
+                .as_ref()
+                .is_some_and(|t| t.def.location != def.location);
             changed = Some((current.as_ref(), def));
         }
         Ok(Some(changed.is_some()))
@@ -156,10 +187,15 @@ impl Reconciler<'_> {
         };
         self.distrust_partitions()?;
         // A drop has no token, so look again as late as possible.
-        if catalog.get_table(&def.name)?.is_none_or(|table| table.token != current.token) {
+        if catalog
+            .get_table(&def.name)?
+            .is_none_or(|table| table.token != current.token)
+        {
             return Ok(false);
         }
-        let created = catalog.drop_table(&def.name).and_then(|()| self.create(def));
+        let created = catalog
+            .drop_table(&def.name)
+            .and_then(|()| self.create(def));
         if created.is_err() && matches!(catalog.create_table(&current.def), Ok(Written::Done)) {
             catalog.add_partitions(&current.def, &partitions).ok();
         }
@@ -180,7 +216,9 @@ impl Reconciler<'_> {
         if self.partitions_done.is_none() && !earlier.def.partition_keys.is_empty() {
             let state = self.state();
             let partitions = self.logged_partitions(&state)?;
-            self.lake.catalog.add_partitions(&earlier.def, &partitions)?;
+            self.lake
+                .catalog
+                .add_partitions(&earlier.def, &partitions)?;
         }
         Ok(())
     }

@@ -100,10 +100,15 @@ fn logged(log: &mut Log, name: &TableName, when: When) -> Result<Located> {
         };
     }
     let (table, files) = match state.latest.as_ref().filter(|_| !is_history) {
-        Some(version) => (latest_table(&base, state, version)?, version.files.iter().collect()),
+        Some(version) => (
+            latest_table(&base, state, version)?,
+            version.files.iter().collect(),
+        ),
         None => (history_table(&base, state)?, log.inventory()?.history()),
     };
-    let files = files.into_iter().map(|file| logged_file(&base, file, false));
+    let files = files
+        .into_iter()
+        .map(|file| logged_file(&base, file, false));
     Ok(Located {
         table,
         files: Some(files.collect::<Result<_>>()?),
@@ -112,19 +117,28 @@ fn logged(log: &mut Log, name: &TableName, when: When) -> Result<Located> {
 
 fn logged_file(base: &Location, file: &DataFile, retired: bool) -> Result<LoggedFile> {
     let mut paths = file.paths();
-    let usual = if retired { file.retired_path() } else { file.path.clone() };
+    let usual = if retired {
+        file.retired_path()
+    } else {
+        file.path.clone()
+    };
     let first = paths.iter().position(|path| *path == usual);
     paths.rotate_left(first.unwrap_or(0));
     Ok(LoggedFile {
         partition: file.partition.clone(),
-        places: paths.iter().map(|path| base.join(path)).collect::<Result<_>>()?,
+        places: paths
+            .iter()
+            .map(|path| base.join(path))
+            .collect::<Result<_>>()?,
         rows: file.rows,
         bytes: file.bytes,
     })
 }
 
 fn of_pieces(base: &Location, table: TableDef, pieces: Vec<Piece>) -> Result<Located> {
-    let files = pieces.iter().map(|piece| logged_file(base, &piece.file, piece.retired));
+    let files = pieces
+        .iter()
+        .map(|piece| logged_file(base, &piece.file, piece.retired));
     Ok(Located {
         table,
         files: Some(files.collect::<Result<_>>()?),
@@ -138,8 +152,14 @@ fn whole(past: &Past, files: &[DataFile], when: When) -> Result<Vec<Piece>> {
     let reason = match (gone.first(), merged) {
         (None, None) => return Ok(pieces),
         (Some(file), _) if past.is_expired(file) => format!("{} has expired", file.folder()),
-        (Some(file), _) => format!("the files of commit {} were replaced, and have been cleared", file.order.0),
-        (None, Some(piece)) => format!("compaction has merged them with later loads in {}", piece.file.folder()),
+        (Some(file), _) => format!(
+            "the files of commit {} were replaced, and have been cleared",
+            file.order.0
+        ),
+        (None, Some(piece)) => format!(
+            "compaction has merged them with later loads in {}",
+            piece.file.folder()
+        ),
     };
     Err(Error::not_found(format!(
         "{} no longer holds the files of its state {when}: {reason}",
@@ -161,9 +181,14 @@ fn past_version(base: &Location, past: &Past, version: &Version, when: When) -> 
     let keys: Vec<usize> = (0..state.layout.keys.len()).filter(in_path).collect();
     let key_columns = state.layout.key_columns(&version.columns);
     table.partition_keys = keys.iter().map(|key| key_columns[*key].clone()).collect();
-    table.columns.retain(|column| !table.partition_keys.contains(column));
+    table
+        .columns
+        .retain(|column| !table.partition_keys.contains(column));
     for Piece { file, .. } in &mut pieces {
-        file.partition = keys.iter().map(|key| file.partition[*key].clone()).collect();
+        file.partition = keys
+            .iter()
+            .map(|key| file.partition[*key].clone())
+            .collect();
     }
     of_pieces(base, table, pieces)
 }

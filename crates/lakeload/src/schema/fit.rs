@@ -10,7 +10,10 @@ use crate::error::{Error, Result};
 pub(crate) fn fit(batch: &RecordBatch, columns: &[Column]) -> Result<RecordBatch> {
     let array = |column: &Column| {
         let Some(array) = batch.column_by_name(&column.name) else {
-            return Ok(new_null_array(&column.column_type.to_arrow(), batch.num_rows()));
+            return Ok(new_null_array(
+                &column.column_type.to_arrow(),
+                batch.num_rows(),
+            ));
         };
         let (array, bad) = convert(array, &column.column_type, &column.name)?;
         match bad.first() {

@@ -127,6 +127,12 @@ impl Source {
         Ok(())
     }
 
+    /// Whether it can be read more than once, as all but a stream of batches can.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        let mut items = self.inputs.items.iter();
+        !items.any(|item| matches!(item.content, Content::Batches(_)))
+    }
+
     /// The columns as known so far. An input with no records may have none.
     pub(crate) fn columns(&self) -> &[InputColumn] {
         self.prepared
