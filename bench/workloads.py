@@ -173,7 +173,8 @@ def minio(state: Path) -> Iterator[dict[str, str]]:
 
 
 def on_minio(bench: Bench) -> Results:
-    source, numbers, results = bench.provide("lineitem.csv"), count(), {}
+    source, numbers = bench.provide("lineitem.csv"), count()
+    results: Results = {}
 
     def upload(load: Load, env: dict[str, str]) -> Sample:
         """Uploads what the load on disk has just left."""
