@@ -70,7 +70,10 @@ fn argument(&(name, value, help): &Flag) -> Arg {
             .value_name(value)
             .action(ArgAction::Append)
             .allow_negative_numbers(true),
-        None if value.is_empty() => arg.num_args(0).default_missing_value("true"),
+        None if value.is_empty() => arg
+            .action(ArgAction::Set)
+            .num_args(0)
+            .default_missing_value("true"),
         None if value == "FILE" => arg.value_name(value).value_hint(ValueHint::FilePath),
         None => arg.value_name(value).allow_negative_numbers(true),
     }
