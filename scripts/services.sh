@@ -6,9 +6,9 @@
 #   MINIO_PORT 19000, METASTORE_PORT 19083, TRINO_PORT 18080, TRINO_TLS_PORT 18443
 #
 # The S3 keys are test-key and test-secret. Trino has two catalogs over the one metastore: `hive`
-# allows everything and shows microseconds, and `stock` has Trino's default settings. Over TLS it
-# takes the password test-password for the user `loader`, or a JWT signed with STATE/trino/jwt.key,
-# and its certificate is signed by STATE/trino/ca.pem.
+# allows everything and shows microseconds, and `stock` has Trino's default settings. A third,
+# `files`, has Trino's own file metastore. Over TLS Trino takes the password test-password for the
+# user `loader`, or a JWT signed with STATE/trino/jwt.key; STATE/trino/ca.pem signs its certificate.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 : "${STATE:=$here/../target/services}"
@@ -80,7 +80,7 @@ start_metastore() {
     >"$dir/log4j2.properties"
   "$bin/javac" -nowarn -proc:none -cp "$jars/*" -d "$dir" "$here/LoopbackMetastore.java"
   spawn metastore "$bin/java" -Xmx768m -XX:+UseSerialGC "${jvm[@]}" -Dderby.system.durability=test \
-    -cp "$dir:$STATE/hadoop:$jars/*:$STATE/hadoop/jars/*" LoopbackMetastore "$METASTORE_PORT"
+    -Dderby.locks.deadlockTimeout=1 -cp "$dir:$STATE/hadoop:$jars/*:$STATE/hadoop/jars/*" LoopbackMetastore "$METASTORE_PORT"
 }
 
 ready_metastore() { grep -q 'METASTORE READY' "$STATE/metastore.log"; }
@@ -99,7 +99,7 @@ make_trino_secrets() {
 }
 
 start_trino() {
-  local dir=$STATE/trino hive
+  local dir=$STATE/trino hive metastore
   mkdir -p "$dir/etc/catalog" "$dir/plugin"
   ln -sfn -t "$dir/plugin" "$trino_home"/plugin/{hive,password-authenticators}
   (cd "$dir" && make_trino_secrets)
@@ -114,11 +114,13 @@ start_trino() {
     http-server.authentication.allow-insecure-over-http=true http-server.log.enabled=false \
     web-ui.enabled=false query.max-history=20 query.min-expire-age=30s task.concurrency=2 \
     >"$dir/etc/config.properties"
-  hive=(connector.name=hive "hive.metastore.uri=thrift://127.0.0.1:$METASTORE_PORT" hive.metastore-timeout=120s
-    "hive.s3.endpoint=$s3_url" hive.s3.path-style-access=true hive.s3.ssl.enabled=false
+  metastore=("hive.metastore.uri=thrift://127.0.0.1:$METASTORE_PORT" hive.metastore-timeout=120s)
+  hive=(connector.name=hive "hive.s3.endpoint=$s3_url" hive.s3.path-style-access=true hive.s3.ssl.enabled=false
     "hive.s3.aws-access-key=$AWS_ACCESS_KEY_ID" "hive.s3.aws-secret-key=$AWS_SECRET_ACCESS_KEY")
-  lines "${hive[@]}" >"$dir/etc/catalog/stock.properties"
-  lines "${hive[@]}" hive.security=allow-all hive.allow-register-partition-procedure=true \
+  lines "${hive[@]}" "${metastore[@]}" >"$dir/etc/catalog/stock.properties"
+  lines "${hive[@]}" hive.security=allow-all hive.metastore=file "hive.metastore.catalog.dir=file://$dir/files" \
+    >"$dir/etc/catalog/files.properties"
+  lines "${hive[@]}" "${metastore[@]}" hive.security=allow-all hive.allow-register-partition-procedure=true \
     hive.timestamp-precision=MICROSECONDS >"$dir/etc/catalog/hive.properties"
   spawn trino "$bin/java" -Xmx2g -XX:+UseG1GC "${jvm[@]}" -XX:ReservedCodeCacheSize=256m \
     -Djdk.attach.allowAttachSelf=true -Dconfig="$dir/etc/config.properties" -cp "$trino_home/lib/*" \

@@ -45,9 +45,12 @@ def flights(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def services(tmp_path_factory):
-    services = Services(tmp_path_factory.mktemp("services"))
+    """With LAKELOAD_SERVICES set to a folder, the servers stay up there for the next run."""
+    kept = os.environ.get("LAKELOAD_SERVICES")
+    services = Services(Path(kept).resolve() if kept else tmp_path_factory.mktemp("services"))
     yield services
-    services.run("stop", "trino", "metastore", "minio")
+    if not kept:
+        services.run("stop", "trino", "metastore", "minio")
 
 
 @pytest.fixture(scope="session")
@@ -121,3 +124,15 @@ def moto():
             yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def glue(moto, lakeload):
+    """moto's Glue behind the real service's rules. It also points `lakeload` at it."""
+    from strict_glue import StrictGlue
+
+    with StrictGlue(moto) as glue:
+        lakeload.env["AWS_ENDPOINT_URL_GLUE"] = glue.endpoint
+        yield glue
+        glue.shutdown()
+    assert glue.faults == []

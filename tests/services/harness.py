@@ -111,7 +111,11 @@ class Services:
     def __init__(self, state: Path) -> None:
         self.state = state
         names = ["MINIO_PORT", "METASTORE_PORT", "TRINO_PORT", "TRINO_TLS_PORT"]
-        self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        saved = state / "ports.json"
+        if not saved.exists():
+            state.mkdir(parents=True, exist_ok=True)
+            saved.write_text(json.dumps(dict(zip(names, free_ports(len(names)), strict=True))))
+        self.ports: dict[str, int] = json.loads(saved.read_text())
 
     def run(self, action: str, *names: str) -> None:
         ports = {name: str(port) for name, port in self.ports.items()}

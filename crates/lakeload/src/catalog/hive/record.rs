@@ -16,6 +16,8 @@ pub(super) const OUTPUT_FORMAT: &str =
     "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat";
 pub(super) const SERDE: &str = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe";
 
+/// When a table was last altered, in seconds. It is no part of the definition.
+pub(super) const DDL_TIME: &str = "transient_lastDdlTime";
 /// The longest comment that both the metastore's databases and Glue hold.
 const COMMENT_BYTES: usize = 255;
 /// Parameters that describe the files at a location. Hive answers `count(*)` from them.
@@ -144,13 +146,15 @@ impl<Raw: Clone + Default> TableRecord<Raw> {
 
     pub(super) fn table(&self) -> Table {
         let columns = |fields: &[Field]| fields.iter().filter_map(Field::column).collect();
+        let mut properties = self.parameters.clone();
+        properties.remove(DDL_TIME);
         Table {
             def: TableDef {
                 name: self.name.clone(),
                 location: plain_location(&self.folder.location),
                 columns: columns(&self.folder.columns),
                 partition_keys: columns(&self.keys),
-                properties: self.parameters.clone(),
+                properties,
             },
             unsupported: self.unsupported(),
             token: Vec::new(),

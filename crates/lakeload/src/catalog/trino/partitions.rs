@@ -9,7 +9,6 @@ use crate::catalog::{BASE_PROPERTY, Dialect, Partition, TableDef, no_such_table,
 use crate::error::{Error, Result};
 use crate::partition::{self, Values};
 use crate::schema::{Column, ColumnType};
-use crate::storage::each;
 
 const SQL: Dialect = Dialect::Trino;
 /// Up to this many partitions are registered one by one. More are found by one call that lists
@@ -17,8 +16,6 @@ const SQL: Dialect = Dialect::Trino;
 const FEW: usize = 8;
 /// Up to this many values of a key are named in a query's filter.
 const MAX_FILTER: usize = 1000;
-/// Calls that run at once.
-const WIDTH: usize = 4;
 
 fn as_text(key: &Column) -> String {
     format!("CAST({} AS varchar)", SQL.identifier(&key.name))
@@ -213,20 +210,20 @@ impl Trino {
                 return Err(self.client.explain(&failure));
             }
         }
-        each(&missing, WIDTH, |new| {
+        missing.into_iter().try_for_each(|new| {
             register(new)?.map_or(Ok(()), |failure| Err(self.client.explain(&failure)))
-        })?;
-        Ok(())
+        })
     }
 
+    /// One at a time: drops that run at once deadlock in the metastore's database.
     pub(super) fn remove(&self, table: &TableDef, partitions: &[Values]) -> Result<()> {
-        each(partitions, WIDTH, |values| {
+        for values in partitions {
             self.unless_missing(&self.procedure(
                 "unregister_partition",
                 table,
                 &naming(table, values),
-            ))
-        })?;
+            ))?;
+        }
         Ok(())
     }
 }

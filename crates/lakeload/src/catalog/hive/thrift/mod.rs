@@ -11,7 +11,7 @@ use std::time::Duration;
 use thrift::protocol::TType;
 
 use super::Service;
-use super::record::{PartitionRecord, TableRecord};
+use super::record::{DDL_TIME, PartitionRecord, TableRecord};
 use crate::catalog::address::{Options, one_line};
 use crate::catalog::{COMMIT_PROPERTY, Partition, TableName, Written, refuse_non_ascii};
 use crate::error::{Error, Result};
@@ -24,8 +24,6 @@ const DEFAULT_PORT: u16 = 9083;
 const READ_BATCH: usize = 300;
 const WRITE_BATCH: usize = 100;
 
-/// When a table was last altered, in seconds.
-const DDL_TIME: &str = "transient_lastDdlTime";
 /// Keeps the metastore from listing the files, for sizes that the next append would make wrong.
 const NO_STATISTICS: (&str, &str) = ("DO_NOT_UPDATE_STATS", "true");
 /// The check of column types by position, under its two names. From Hive 3 on, a client can turn
