@@ -18,7 +18,8 @@ def conform():
         [binary] = [
             message["executable"]
             for message in map(json.loads, lines)
-            if message.get("executable") and message["manifest_path"].endswith("/lakeload/Cargo.toml")
+            if message.get("executable")
+            and message["manifest_path"].endswith("/lakeload/Cargo.toml")
         ]
 
     def run(url, **env):
