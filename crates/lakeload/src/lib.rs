@@ -46,4 +46,4 @@ pub use upkeep::{
     UpkeepReport, Verification,
 };
 
-pub use write::Compression;
+pub use write::{Compression, FileContext, FileNaming};

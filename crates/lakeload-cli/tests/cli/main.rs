@@ -2,4 +2,9 @@
 
 mod support;
 
+mod definitions;
+mod examples;
+mod rejects;
+mod retention;
+mod schemas;
 mod usage;
