@@ -168,9 +168,15 @@ impl Dataset {
         publish::reconcile(&self.lake, &mut self.log, scope)
     }
 
-    /// Publishes a commit that was just made. Returns a warning if that has to wait.
-    pub(crate) fn publish(&mut self, commit: u64) -> Option<String> {
-        let error = self.reconcile(Scope::Fresh).err()?;
+    /// Publishes a commit that was just made. False if that has to wait.
+    pub(crate) fn publish(&mut self, commit: u64, warnings: &mut Vec<String>) -> bool {
+        let error = match self.reconcile(Scope::Fresh) {
+            Ok(published) => {
+                warnings.extend(published.warnings);
+                return true;
+            }
+            Err(error) => error,
+        };
         let is_default = self
             .lake
             .default_base(&self.name)
@@ -183,9 +189,10 @@ impl Dataset {
             true => self.name.to_string(),
             false => self.log.base.url(),
         };
-        Some(format!(
+        warnings.push(format!(
             "commit {commit} is safe, but not yet published: {error}. The next load or `lakeload repair {target}` finishes it"
-        ))
+        ));
+        false
     }
 
     pub(crate) fn table_names(&self, state: &State) -> Result<Vec<String>> {

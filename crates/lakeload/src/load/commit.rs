@@ -144,15 +144,17 @@ impl Load {
 
     pub(super) fn published(&mut self, mut report: LoadReport) -> LoadReport {
         let commit = report.commit.filter(|_| !self.options.dry_run);
-        if let Some(warning) = commit.and_then(|commit| self.dataset.publish(commit)) {
+        let mut warnings = Vec::new();
+        if commit.is_some_and(|commit| !self.dataset.publish(commit, &mut warnings)) {
             report.outcome = Outcome::Pending;
-            report.warnings.push(
-                self.options
-                    .secrets
-                    .hide(Error::unavailable(warning))
-                    .to_string(),
-            );
         }
+        let hide = |text| {
+            self.options
+                .secrets
+                .hide(Error::unavailable(text))
+                .to_string()
+        };
+        report.warnings.extend(warnings.into_iter().map(hide));
         report
     }
 

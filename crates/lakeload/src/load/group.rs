@@ -1,6 +1,7 @@
 //! Several small appends as one commit.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
@@ -13,7 +14,7 @@ use super::rejects::Rejects;
 use super::stage::{Budget, Stage};
 use super::{Load, LoadReport, Outcome};
 use crate::definition::{LoadOptions, Strategy};
-use crate::error::{ErrorKind, Fault, Result};
+use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::lake::Lake;
 use crate::log::Receipt;
 use crate::schema::{file_columns, fit, merge};
@@ -47,7 +48,7 @@ impl Lake {
     /// Appends several small inputs, each with its own load id, as one commit that shares its files.
     ///
     /// Each input gets its own answer, and a bad one does not fail the others. The rows are held in
-    /// memory. Under any strategy but `append`, each is its own load, in order.
+    /// memory, and what does not fit is loaded by itself. Under any strategy but `append`, each is its own load, in order.
     pub fn load_group(
         &self,
         inputs: Vec<(Input, Option<String>)>,
@@ -105,7 +106,7 @@ impl Member {
             self.source = Some(Source::open(input, load.context(budget))?);
         }
         let source = self.source.as_mut();
-        source.ok_or_else(|| crate::Error::conflict("the input could not be opened"))
+        source.ok_or_else(|| Error::conflict("the input could not be opened"))
     }
 
     fn alone(&mut self, mut load: Load) -> Result<LoadReport> {
@@ -124,7 +125,7 @@ impl Member {
     }
 
     /// Reads the input into memory, unless it has to be loaded alone.
-    fn read(&mut self, load: &Load) -> Result<()> {
+    fn read(&mut self, load: &Load, room: &AtomicIsize) -> Result<()> {
         let Some(source) = self.source.as_mut().filter(|source| source.is_repeatable()) else {
             return Ok(());
         };
@@ -139,8 +140,13 @@ impl Member {
                     rejects: &rejects,
                 },
                 batches: Mutex::default(),
+                room,
             };
-            if source.scan(&gather)? == Scan::Complete {
+            let scanned = source.scan(&gather);
+            if scanned.is_err() && room.load(Relaxed) < 0 {
+                break;
+            }
+            if scanned? == Scan::Complete {
                 let rows = Rows {
                     batches: gather
                         .batches
@@ -194,7 +200,8 @@ impl Load {
                 .already_loaded(member.id.clone(), member.digest.as_deref())
                 .transpose();
         }
-        for_each(members, threads, |member| member.read(self));
+        let room = AtomicIsize::new(Budget::of(&self.options).for_writer() as isize / 2);
+        for_each(members, threads, |member| member.read(self, &room));
 
         let (mut shared, mut ids) = (None::<Blueprint>, HashSet::new());
         let mut joined: Vec<(&mut Member, Rows)> = Vec::new();
@@ -287,6 +294,8 @@ impl Load {
 struct Gather<'a> {
     steps: Steps<'a>,
     batches: Mutex<Vec<RecordBatch>>,
+    /// The bytes that the group may still hold. A small input can decode to a huge one.
+    room: &'a AtomicIsize,
 }
 
 impl Sink for Gather<'_> {
@@ -298,6 +307,10 @@ impl Sink for Gather<'_> {
 impl PartSink for &Gather<'_> {
     fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
         let batch = self.steps.apply(&batch, origin, &mut Vec::new())?;
+        let bytes = batch.get_array_memory_size() as isize;
+        if self.room.fetch_sub(bytes, Relaxed) < bytes {
+            return Err(Error::data("the group is full"));
+        }
         self.batches
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -80,6 +80,11 @@ pub struct Staged {
 }
 
 impl Transaction {
+    /// The load's strategy: the one that was asked for, else the dataset's.
+    pub fn strategy(&self) -> crate::Strategy {
+        self.intent.strategy
+    }
+
     /// Encodes and stages one task's rows. A task may run more than once; commit one of its results.
     pub fn write(
         &self,

@@ -40,6 +40,7 @@ pub(crate) enum Scope {
 #[derive(Debug, Default)]
 pub(crate) struct Published {
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
     /// The URLs of committed files that are nowhere.
     pub missing: Vec<String>,
 }
@@ -238,7 +239,7 @@ impl Reconciler<'_> {
             .map(|dropped| changed || dropped))
     }
 
-    fn forget_versions(&self, state: &State, moves: &Moves) -> Result<()> {
+    fn forget_versions(&mut self, state: &State, moves: &Moves) -> Result<()> {
         let current = state.latest.as_ref().map(|version| version.folder.as_str());
         let folders = moves
             .version_folders()
@@ -246,10 +247,15 @@ impl Reconciler<'_> {
             .filter(|folder| Some(*folder) != current);
         let urls = folders.map(|folder| Ok(self.log.base.join(folder)?.url()));
         let urls: Vec<String> = urls.collect::<Result<_>>()?;
-        match tables::names(&state.dataset, state.strategy)?.last() {
-            Some(table) if !urls.is_empty() => self.lake.catalog.forget_versions(table, &urls),
-            _ => Ok(()),
+        // What the catalog keeps for an old version is unused, so failing to drop it stops nothing.
+        if let Some(table) = tables::names(&state.dataset, state.strategy)?.last()
+            && !urls.is_empty()
+            && let Err(error) = self.lake.catalog.forget_versions(table, &urls)
+        {
+            let warning = format!("the catalog still lists cleared versions of {table}: {error}");
+            self.published.warnings.push(warning);
         }
+        Ok(())
     }
 
     /// Forgets this catalog's progress, before a step that loses its partitions.
