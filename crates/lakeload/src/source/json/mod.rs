@@ -25,6 +25,9 @@ use super::reader::{Found, Job, Jobs, Pass, Reader, Remark, Setup};
 use super::run::lock;
 use super::text::Text;
 use crate::error::{Result, quoted};
+use crate::schema::infer::Shape;
+use crate::schema::scalar::DateOrder;
+use crate::schema::{ColumnType, Expect, Resolved};
 use column::{Bad, Reading};
 use document::Walk;
 use fields::Fields;
@@ -136,7 +139,7 @@ impl Reader for Json {
         })))
     }
 
-    fn remarks(&self, _: &Pass) -> Vec<Remark> {
+    fn remarks(&self, pass: &Pass) -> Vec<Remark> {
         let skipped = lock(&self.skipped).clone();
         let skipped = skipped
             .map(|keys| Remark::Note(format!("skipped the keys beside the records: {keys}")));
@@ -147,6 +150,47 @@ impl Reader for Json {
             ))
         });
         let remarks = [self.text.remark(), self.guess.clone(), skipped, repeated];
-        remarks.into_iter().flatten().collect()
+        let mut remarks: Vec<Remark> = remarks.into_iter().flatten().collect();
+        for (Found { resolved, .. }, target) in self.columns().iter().zip(&pass.targets) {
+            let Resolved { name, expect, .. } = resolved;
+            if *expect != Expect::Fixed(ColumnType::String) {
+                remark_on_dates(name, &target.shape, &target.column_type, &mut remarks);
+            }
+        }
+        remarks
+    }
+}
+
+/// Says where the order of day and month was guessed, or could not be.
+fn remark_on_dates(path: &str, shape: &Shape, of: &ColumnType, remarks: &mut Vec<Remark>) {
+    match (shape, of) {
+        (Shape::Array(item), ColumnType::Array(of)) => remark_on_dates(path, item, of, remarks),
+        (Shape::Struct(shapes), ColumnType::Struct(fields)) => {
+            for ((name, shape), field) in shapes.iter().zip(fields) {
+                remark_on_dates(
+                    &format!("{path}.{name}"),
+                    shape,
+                    &field.column_type,
+                    remarks,
+                );
+            }
+        }
+        (Shape::Scalar(evidence, _), ColumnType::String) if evidence.is_ambiguous() => {
+            remarks.push(Remark::Warning(format!(
+                "column {path} is string: its dates do not settle whether the day or the month \
+                 comes first; give --date-format, such as %d/%m/%Y"
+            )));
+        }
+        (Shape::Scalar(evidence, _), ColumnType::Date | ColumnType::Timestamp) => {
+            let first = match evidence.order() {
+                Some(DateOrder::DayFirst) => "day",
+                Some(DateOrder::MonthFirst) => "month",
+                None => return,
+            };
+            remarks.push(Remark::Note(format!(
+                "column {path}: dates were read with the {first} first (--date-format overrides)"
+            )));
+        }
+        _ => {}
     }
 }

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use super::document::{Step, Walk};
 use super::framing::Framing;
 use super::syntax::{Cursor, EXCERPT, Flaw};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Result};
 use crate::source::blob::read_error;
-use crate::source::chunks::record_too_large;
+use crate::source::chunks::{fatal, record_too_large};
 use crate::source::reader::MAX_RECORD;
 use crate::source::run::lock;
 use crate::source::text::Text;
@@ -193,13 +193,7 @@ impl Pieces {
             [] if self.stream.is_none() => (cursor.text.trim_ascii_end().len(), CUT_OFF.into()),
             _ => (cursor.at, flaw.explain(cursor.rest())),
         };
-        let fault = Fault {
-            source: Some(self.name.clone()),
-            line: Some(self.line(at)),
-            reason,
-            ..Fault::default()
-        };
-        Error::input(fault.to_string()).with_faults(vec![fault])
+        fatal(&self.name, self.line(at), &reason)
     }
 
     /// Hands out what has been split, and keeps the rest for the next piece.
