@@ -8,6 +8,7 @@ mod progress;
 mod reply;
 mod serve;
 mod signals;
+mod stdin;
 mod table;
 mod terminal;
 

@@ -59,6 +59,9 @@ impl Reply {
         self.changed = true;
         if pending {
             self.status = Status::Pending;
+        }
+        let says_cure = |warning: &String| warning.contains("lakeload repair");
+        if pending && !self.warnings.iter().any(says_cure) {
             self.warnings.push(format!(
                 "the commit is safe, but publishing or the catalog is pending: run `lakeload repair {dataset}`"
             ));

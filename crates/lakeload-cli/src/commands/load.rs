@@ -10,6 +10,7 @@ use crate::definitions::Config;
 use crate::failure::{Failure, Result};
 use crate::progress;
 use crate::reply::{Reply, counted};
+use crate::stdin::Piped;
 
 /// A summary lists at most this many schema changes; `history` has the rest.
 const LISTED_CHANGES: usize = 20;
@@ -30,9 +31,18 @@ impl Load {
         let options = self.options()?;
         let started = Instant::now();
         let report = progress::watch(&options.monitor, || {
-            lake.load(Input::paths(&self.inputs), &options)
+            lake.load(self.input(&options), &options)
         })??;
         Ok(summary(&report, &options, started.elapsed()))
+    }
+
+    fn input(&self, options: &LoadOptions) -> Input {
+        // Without a dataset, the library refuses `-` before it reads anything.
+        let piped = (self.inputs == ["-"] && options.into.is_some()).then(Piped::open);
+        match piped.flatten() {
+            Some(piped) => Input::reader("standard input", piped),
+            None => Input::paths(&self.inputs),
+        }
     }
 
     /// The definition's options, with the flags over them.

@@ -13,10 +13,10 @@ use lakeload::Input;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 
-use super::Server;
 use super::budget::Charge;
 use super::media::{Kind, Media};
 use super::problem::Problem;
+use super::{Server, unpacked};
 use crate::reply::size;
 
 /// A larger body goes to a temporary file, in pieces of this size.
@@ -25,6 +25,7 @@ const IN_MEMORY: usize = 8 << 20;
 const SLOWEST: f64 = 8192.0;
 /// Enough of a body's start to tell its format.
 const HEAD: usize = 16;
+const UNPACKED: &str = " after decompression";
 
 enum Content {
     Memory(Bytes),
@@ -36,7 +37,7 @@ enum Content {
 pub(super) struct Received {
     kind: Kind,
     content: Content,
-    /// Its size in memory, if its rows may wait there for the rest of a group.
+    /// Its unpacked size, if its rows may wait there for the rest of a group.
     pub weight: Option<usize>,
     charge: Charge,
 }
@@ -142,7 +143,7 @@ impl<'a> Spool<'a> {
         let most = self.server.limits.max_body;
         self.length += bytes.len() as u64;
         if self.length > most {
-            return Err(too_large(most, " after decompression"));
+            return Err(too_large(most, UNPACKED));
         }
         self.head.extend(bytes.iter().take(HEAD - self.head.len()));
         if self.buffer.len() + bytes.len() > IN_MEMORY {
@@ -168,17 +169,22 @@ impl<'a> Spool<'a> {
         if self.file.is_some() {
             self.write_out()?;
         }
-        let (content, weight) = match self.file {
+        let (unpacked, content) = match self.file {
             Some(mut file) => {
+                let unpacked = block_in_place(|| unpacked::size(kind, &file));
                 file.rewind().map_err(no_room)?;
-                (Content::Disk(file), None)
+                (unpacked, Content::Disk(file))
             }
             None => {
                 self.buffer.shrink_to_fit();
-                let weight = self.buffer.len();
-                (Content::Memory(self.buffer.into()), Some(weight))
+                let bytes = Bytes::from(self.buffer);
+                (unpacked::size(kind, &bytes), Content::Memory(bytes))
             }
         };
+        if unpacked > self.server.limits.max_body {
+            return Err(too_large(self.server.limits.max_body, UNPACKED));
+        }
+        let weight = Some(unpacked as usize).filter(|weight| *weight <= IN_MEMORY);
         Ok(Received {
             kind,
             content,

@@ -81,6 +81,8 @@ impl Endpoint {
         let mut options = self.file.parse(None)?.options();
         options.into = Some(self.name.clone());
         (options.load_id, options.rejects, options.max_rejects) = (None, None, None);
+        // An object is one record, as the API says, even if it looks like an envelope.
+        options.input.records_at.get_or_insert_with(|| ".".into());
         Ok(options)
     }
 

@@ -19,6 +19,7 @@ mod records;
 mod routes;
 mod rows;
 mod tokens;
+mod unpacked;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;

@@ -57,6 +57,10 @@ impl Problem {
     pub(super) fn of_load(error: Error, keyed: bool) -> Self {
         let kind = error.kind();
         let mut problem = Self::from(error);
+        // A client cannot follow this advice, and has the bad records in its answer.
+        if let Some(advice) = problem.detail.rfind("; --rejects FILE") {
+            problem.detail.truncate(advice);
+        }
         match kind {
             // The dataset is served, so what is missing is its bucket or its database.
             ErrorKind::NotFound => problem.status = StatusCode::SERVICE_UNAVAILABLE,
