@@ -3,8 +3,12 @@
 mod support;
 
 mod definitions;
+mod docs;
 mod examples;
+mod read;
 mod rejects;
 mod retention;
 mod schemas;
+mod serve;
+mod stopping;
 mod usage;

@@ -11,6 +11,8 @@ mod partitions;
 mod rows;
 mod scan;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::HashSet;

@@ -3,3 +3,5 @@
 mod json;
 mod json_layouts;
 mod support;
+
+mod read;

@@ -1,0 +1,256 @@
+//! Keys, group commit and crashes.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::client::{Answer, CSV, Client, EVENTS, JSON, Server, ids, sandbox};
+use crate::support::{Sandbox, eventually};
+
+#[test]
+fn a_key_holds_across_restarts_and_for_the_command_line() {
+    let sandbox = sandbox();
+    for (table, path) in [("events", EVENTS), ("state", "/v1/datasets/state/records")] {
+        let server = Server::start(&sandbox, "");
+        let first = server
+            .post(path, &[CSV, "Idempotency-Key: a b/1"], "id\n1\n")
+            .json(200);
+        server.post(path, &[CSV], "id\n2\n").json(200);
+        drop(server);
+        let (server, before) = (Server::start(&sandbox, ""), ids(&sandbox, table));
+        let again = server
+            .post(path, &[CSV, "Idempotency-Key: \"a b/1\""], "id\n1\n")
+            .json(200);
+        assert_eq!(
+            json!([again["outcome"], again["commit"]]),
+            json!(["already_loaded", first["commit"]])
+        );
+        server
+            .post(path, &[CSV, "Idempotency-Key: a b/1"], "id\n3\n")
+            .problem(409);
+        sandbox.write("same.csv", "id\n1\n");
+        let by_cli = sandbox.json(&format!("load same.csv --into {table} --load-id 'a b/1'"));
+        assert_eq!(by_cli["outcome"], "already_loaded");
+        assert_eq!(ids(&sandbox, table), before);
+    }
+}
+
+/// Posts each key and JSON body at once, to a server that has just committed and so must wait.
+fn together(sandbox: &Sandbox, requests: &[(&str, &str)]) -> Vec<Answer> {
+    let server = Server::start(sandbox, "--commit-interval 3s");
+    server.post(EVENTS, &[JSON], r#"{"id": 0}"#).json(200);
+    let client = &server.client;
+    std::thread::scope(|scope| {
+        let post =
+            |(key, body)| client.post(EVENTS, &[JSON, &format!("Idempotency-Key: {key}")], body);
+        let threads: Vec<_> = requests
+            .iter()
+            .map(|request| scope.spawn(move || post(*request)))
+            .collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    })
+}
+
+#[test]
+fn requests_that_arrive_together_share_a_commit_and_a_bad_one_fails_alone() {
+    let sandbox = sandbox();
+    let answers = together(
+        &sandbox,
+        &[
+            ("a", r#"[{"id": 1}, {"id": 2}]"#),
+            ("b", r#"[{"id": 3, "added": true}]"#),
+            ("c", r#"[{"id": 4, "of_a_bad_request": 1}, {"id": "five"}]"#),
+            ("d", r#"[{"id": 6}, "#),
+            ("e", r#"{"id": 7}"#),
+        ],
+    );
+    let good = [0, 1, 4].map(|index| answers[index].json(200));
+    for (report, rows) in good.iter().zip([2, 1, 1]) {
+        assert_eq!(
+            json!([report["commit"], report["rows"], report["files"]]),
+            json!([2, rows, good[0]["files"]])
+        );
+    }
+    assert_eq!(answers[2].problem(422)["errors"][0]["record"], 1);
+    answers[3].problem(400);
+    assert_eq!(ids(&sandbox, "events"), [0, 1, 2, 3, 7]);
+    assert_eq!(
+        sandbox.rows("events --where added"),
+        [json!({"id": 3, "added": true})]
+    );
+    assert_eq!(sandbox.files("lake/default/events/all.parquet").len(), 2);
+
+    let server = Server::start(&sandbox, "");
+    let outcome = |key, body| server.post(EVENTS, &[JSON, key], body).json(200)["outcome"].clone();
+    assert_eq!(
+        outcome("Idempotency-Key: e", r#"{"id": 7}"#),
+        "already_loaded"
+    );
+    assert_eq!(outcome("Idempotency-Key: c", r#"{"id": 5}"#), "committed");
+}
+
+#[test]
+fn a_key_twice_in_one_group_loads_once() {
+    let sandbox = sandbox();
+    let (one, two) = (r#"{"id": 1}"#, r#"{"id": 2}"#);
+    let answers = together(
+        &sandbox,
+        &[
+            ("same", one),
+            ("same", one),
+            ("clash", two),
+            ("clash", r#"{"id":2}"#),
+        ],
+    );
+    let mut outcomes = [0, 1].map(|index| answers[index].json(200)["outcome"].to_string());
+    outcomes.sort();
+    assert_eq!(outcomes, [r#""already_loaded""#, r#""committed""#]);
+    assert_eq!(answers[2].status + answers[3].status, 200 + 409);
+    assert_eq!(ids(&sandbox, "events"), [0, 1, 2]);
+}
+
+#[test]
+fn requests_that_disagree_on_a_new_column_change_no_value() {
+    let sandbox = sandbox();
+    let records = [
+        json!({"id": 1, "a": 1.5}),
+        json!({"id": 2, "a": "007"}),
+        json!({"id": 3, "a": 2.5}),
+    ];
+    let bodies = records.each_ref().map(ToString::to_string);
+    let answers = together(
+        &sandbox,
+        &[("a", &bodies[0]), ("b", &bodies[1]), ("c", &bodies[2])],
+    );
+    assert!(answers.iter().any(|answer| answer.status == 200));
+    for (record, answer) in records.iter().zip(answers) {
+        let rows = sandbox.rows(&format!("events --where 'id = {}'", record["id"]));
+        let texts: Vec<String> = rows
+            .iter()
+            .map(|row| row["a"].to_string().replace('"', ""))
+            .collect();
+        match answer.status {
+            200 => assert_eq!(texts, [record["a"].to_string().replace('"', "")]),
+            _ => assert!(texts.is_empty() && answer.problem(422).is_object()),
+        }
+    }
+}
+
+#[test]
+fn other_strategies_make_a_commit_of_each_request() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "served/snap.json",
+        r#"{"mutation": {"loadStrategy": "snapshot"}}"#,
+    );
+    let server = Server::start(&sandbox, "");
+    for name in ["state", "snap"] {
+        let (client, path) = (&server.client, &format!("/v1/datasets/{name}/records"));
+        let commit_of =
+            |id| client.post(path, &[CSV], format!("id\n{id}\n")).json(200)["commit"].as_u64();
+        let mut commits: Vec<_> = std::thread::scope(|scope| {
+            let threads = [1, 2, 3, 4].map(|id| scope.spawn(move || (commit_of(id).unwrap(), id)));
+            threads.map(|thread| thread.join().unwrap()).into()
+        });
+        commits.sort();
+        assert!(commits.iter().map(|(commit, _)| *commit).eq(1..=4));
+        assert_eq!(ids(&sandbox, name), [commits[3].1]);
+    }
+}
+
+#[test]
+fn a_commit_that_cannot_be_published_is_202() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "served/kinds.json",
+        r#"{"mutation": {"loadStrategy": "append", "partitioning": "kind"}}"#,
+    );
+    let (server, path) = (Server::start(&sandbox, ""), "/v1/datasets/kinds/records");
+    server.post(path, &[CSV], "id,kind\n1,a\n").json(200);
+    let obstacle = "lake/default/kinds/all.parquet/kind=b";
+    sandbox.write(obstacle, "a file where the folder must go");
+    let post = || server.post(path, &[CSV, "Idempotency-Key: k"], "id,kind\n2,b\n");
+    assert_eq!(post().json(202)["outcome"], "pending");
+    assert!(matches!(post().status, 200 | 202));
+    std::fs::remove_file(sandbox.path(obstacle)).unwrap();
+    assert_eq!(post().json(200)["outcome"], "already_loaded");
+    assert_eq!(ids(&sandbox, "kinds"), [1, 2]);
+    sandbox.ok("verify kinds");
+}
+
+#[test]
+fn storage_that_fails_is_503_and_the_key_stays_free() {
+    let sandbox = sandbox();
+    sandbox.write("lake/default", "a file where the folder must go");
+    let server = Server::start(&sandbox, "");
+    let post = || server.post(EVENTS, &[CSV, "Idempotency-Key: k"], "id\n1\n");
+    post().problem(503);
+    std::fs::remove_file(sandbox.path("lake/default")).unwrap();
+    assert_eq!(post().json(200)["outcome"], "committed");
+}
+
+#[test]
+fn through_kill_9_each_acknowledged_record_is_there_once() {
+    const ROWS: u64 = 20;
+    let sandbox = sandbox();
+    let start = || Server::start(&sandbox, "--commit-interval 5ms");
+    let mut server = start();
+    // A port that has been given up may be another test's by now, so clients connect under this lock.
+    let current: Mutex<Option<Client>> = Mutex::new(Some(server.client.clone()));
+    let (next, acknowledged, stop) = (AtomicU64::new(0), AtomicU64::new(0), AtomicBool::new(false));
+    let post = |batch: u64| -> Option<Answer> {
+        let ids = batch * ROWS..(batch + 1) * ROWS;
+        let body: String = ids.map(|id| format!("{{\"id\": {id}}}\n")).collect();
+        let (key, length) = (
+            format!("Idempotency-Key: {batch}"),
+            format!("Content-Length: {}", body.len()),
+        );
+        let headers = ["Content-Type: application/x-ndjson", &key, &length];
+        let mut stream = current
+            .lock()
+            .unwrap()
+            .as_ref()?
+            .begin(&format!("POST {EVENTS}"), &headers)
+            .ok()?;
+        std::io::Write::write_all(&mut stream, body.as_bytes()).ok()?;
+        Answer::read(stream).ok()
+    };
+    let mut random = fastrand::Rng::with_seed(8);
+    let _last = std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                while !stop.load(SeqCst) {
+                    let batch = next.fetch_add(1, SeqCst);
+                    eventually("the batch is acknowledged", || {
+                        post(batch).is_some_and(|answer| answer.json(200).is_object())
+                    });
+                    acknowledged.fetch_add(1, SeqCst);
+                }
+            });
+        }
+        for _ in 0..15 {
+            let before = acknowledged.load(SeqCst);
+            eventually("the server is under load", || {
+                acknowledged.load(SeqCst) > before
+            });
+            std::thread::sleep(Duration::from_millis(random.u64(..100)));
+            *current.lock().unwrap() = None;
+            drop(server);
+            server = start();
+            *current.lock().unwrap() = Some(server.client.clone());
+        }
+        stop.store(true, SeqCst);
+        server
+    });
+    assert!(
+        ids(&sandbox, "events")
+            .into_iter()
+            .eq(0..acknowledged.load(SeqCst) * ROWS)
+    );
+    sandbox.ok("verify events");
+}

@@ -1,0 +1,7 @@
+//! `lakeload serve`, over real connections.
+
+mod access;
+mod client;
+mod commits;
+mod limits;
+mod routes;

@@ -1,0 +1,186 @@
+//! What a read costs, counted at the store.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::WriterProperties;
+
+use super::*;
+use crate::catalog::{Partition, TableDef, TableName, Written};
+use crate::definition::LoadOptions;
+use crate::error::ErrorKind;
+use crate::schema::ColumnType;
+use crate::source::Input;
+use crate::storage::memory::Memory;
+
+fn count(lake: &Lake, table: &str, columns: &str, filter: &str, distinct: bool) -> Result<usize> {
+    let options = ReadOptions {
+        columns: columns.split(',').map(String::from).collect(),
+        filter: Some(filter.into()),
+        distinct,
+        ..ReadOptions::default()
+    };
+    let (mut rows, mut count) = (lake.read(table, &options)?, 0);
+    while let Some(batch) = rows.next_batch()? {
+        count += batch.num_rows();
+    }
+    Ok(count)
+}
+
+/// The months of the folders and files that were touched since this was last asked. Anything else
+/// but the log fails the test.
+fn months_touched(memory: &Memory) -> Vec<String> {
+    let calls = memory.take_calls().into_iter().map(|(_, key)| key);
+    let data = calls.filter(|key| !key.contains("/_lakeload/") || key.contains("/staging/"));
+    let months = data.map(|key| key.split_once("month=").expect(&key).1[..2].to_owned());
+    months.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// `t`: two loads, each with a row in each month of 2024.
+fn year_of_ours() -> (Lake, Memory) {
+    let (lake, memory) = Lake::in_memory();
+    let mut options = LoadOptions::default();
+    for (name, value) in [
+        ("into", "t"),
+        ("strategy", "append"),
+        ("partition-by", "ts:year/ts:month"),
+    ] {
+        options.set(name, value).unwrap();
+    }
+    let rows: String = (1..=12)
+        .map(|month| format!("{month},2024-{month:02}-15\n"))
+        .collect();
+    for _ in 0..2 {
+        let _ = lake
+            .load(Input::bytes("t.csv", format!("id,ts\n{rows}")), &options)
+            .unwrap();
+    }
+    memory.take_calls();
+    (lake, memory)
+}
+
+/// `t`, as another tool would make it: each month is a copy of `file`.
+fn year_of_theirs(file: Vec<u8>) -> (Lake, Memory) {
+    let (lake, memory) = Lake::in_memory();
+    let text = |name| Column::new(name, ColumnType::String);
+    let table = TableDef {
+        name: TableName::parse("t").unwrap(),
+        location: "s3://memory/theirs".into(),
+        columns: vec![Column::new("id", ColumnType::BigInt), text("a")],
+        partition_keys: vec![text("year"), text("month")],
+        properties: Default::default(),
+    };
+    assert_eq!(lake.catalog.create_table(&table).unwrap(), Written::Done);
+    for month in 1..=12 {
+        let location = format!("s3://memory/theirs/year=2024/month={month:02}");
+        let put = |name, content: &[u8]| {
+            let place = lake.storage.locate(&format!("{location}/{name}")).unwrap();
+            place.put(content.to_vec()).unwrap();
+        };
+        put("part-0", &file);
+        put("_SUCCESS", b"not Parquet");
+        put(".part-0.crc", b"not Parquet");
+        put("part-1", b"");
+        let values = vec![Some("2024".into()), Some(format!("{month:02}"))];
+        lake.catalog
+            .add_partitions(&table, &[Partition { values, location }])
+            .unwrap();
+    }
+    memory.take_calls();
+    (lake, memory)
+}
+
+/// The ids from 0 to 29, in row groups of ten.
+fn three_row_groups() -> Vec<u8> {
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..30));
+    let texts: ArrayRef = Arc::new(StringArray::from(vec!["x"; 30]));
+    let batch = RecordBatch::try_from_iter([("ID", ids), ("a", texts)]).unwrap();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(10));
+    let mut writer =
+        ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn a_filter_on_one_month_touches_no_other_month() {
+    for ((lake, memory), rows) in [
+        (year_of_ours(), 2),
+        (year_of_theirs(three_row_groups()), 30),
+    ] {
+        for filter in [
+            "month = 6",
+            "year = '2024' AND month = '06' AND id >= 0",
+            "NOT (month <> 6 OR id < 0)",
+        ] {
+            assert_eq!(count(&lake, "t", "id", filter, false).unwrap(), rows);
+            assert_eq!(months_touched(&memory), ["06"], "{filter}");
+        }
+        count(&lake, "t", "id", "month = 6 OR id = 1", false).unwrap();
+        assert_eq!(months_touched(&memory).len(), 12);
+    }
+}
+
+#[test]
+fn distinct_keys_touch_no_data() {
+    for (lake, memory) in [year_of_ours(), year_of_theirs(three_row_groups())] {
+        assert_eq!(count(&lake, "t", "year", "true", true).unwrap(), 1);
+        assert_eq!(
+            count(&lake, "t", "month,year", "month > 9", true).unwrap(),
+            3
+        );
+        assert_eq!(
+            lake.partitions("t", &ReadOptions::default()).unwrap().len(),
+            12
+        );
+        assert_eq!(months_touched(&memory), [""; 0]);
+        assert_eq!(
+            count(&lake, "t", "month", "month > 9 AND id < 0", true).unwrap(),
+            0
+        );
+    }
+}
+
+#[test]
+fn a_limit_stops_at_the_first_file() {
+    let (lake, memory) = year_of_ours();
+    let options = ReadOptions {
+        limit: Some(1),
+        ..ReadOptions::default()
+    };
+    assert_eq!(lake.read("t", &options).unwrap().count(), 1);
+    assert_eq!(months_touched(&memory), ["01"]);
+}
+
+#[test]
+fn only_the_row_groups_and_columns_that_are_needed_are_decoded() {
+    // Everything is overwritten but the ids of the middle group.
+    let mut file = three_row_groups();
+    let footer = ParquetMetaDataReader::new()
+        .parse_and_finish(&bytes::Bytes::from(file.clone()))
+        .unwrap();
+    for (group, column) in [(0, 0), (0, 1), (1, 1), (2, 0), (2, 1)] {
+        let (start, length) = footer.row_group(group).column(column).byte_range();
+        file[start as usize..][..length as usize].fill(0xff);
+    }
+    let (lake, _) = year_of_theirs(file);
+    for (filter, rows) in [
+        ("id BETWEEN 10 AND 12", 3),
+        ("id IN (15, 99)", 1),
+        ("id IS NULL OR a > 'y'", 0),
+    ] {
+        assert_eq!(
+            count(&lake, "t", "id,month", filter, false).unwrap(),
+            12 * rows,
+            "{filter}"
+        );
+    }
+    assert_eq!(count(&lake, "t", "month", "true", false).unwrap(), 360);
+    for (columns, filter) in [("id", "id = 9"), ("a", "id = 15")] {
+        let error = count(&lake, "t", columns, filter, false).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
+    }
+}
