@@ -1,0 +1,168 @@
+"""Measures `lakeload serve` under many clients, beside `lakeload load` on the same events.
+
+The clients share the machine with the server, so they are one thread that sends ready-made bodies
+over kept connections. Needs only Python and a release binary (LAKELOAD_BIN).
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data import provide
+from measure import execute, warm
+
+ROOT = Path(__file__).resolve().parents[1]
+BINARY = Path(os.environ.get("LAKELOAD_BIN") or ROOT / "target/release/lakeload").resolve()
+MIB = 1 << 20
+# The clients cycle through this many of the events.
+POSTED_EVENTS = 500_000
+WINDOWS = 10
+
+
+@dataclass
+class Tally:
+    latencies: list[float] = field(default_factory=list)
+    commits: set[int] = field(default_factory=set)
+    rows: int = 0
+    retries: int = 0
+    resident: list[int] = field(default_factory=list)
+
+
+def bodies(events: Path, size: int) -> list[bytes]:
+    with events.open("rb") as lines:
+        count = max(1, POSTED_EVENTS // size)
+        return [b"".join(itertools.islice(lines, size)) for _ in range(count)]
+
+
+async def client(
+    address: str, requests: Iterator[tuple[int, bytes]], until: float, tally: Tally
+) -> None:
+    host, port = address.split(":")
+    reader, writer = await asyncio.open_connection(host, int(port))
+    while time.monotonic() < until:
+        key, body = next(requests)
+        head = (
+            f"POST /v1/datasets/events/records HTTP/1.1\r\nHost: {address}\r\n"
+            f"Content-Type: application/x-ndjson\r\nIdempotency-Key: {key}\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n"
+        )
+        started = time.monotonic()
+        while True:
+            writer.write(head.encode())
+            writer.write(body)
+            answer = await reader.readuntil(b"\r\n\r\n")
+            length = int(answer.partition(b"content-length: ")[2].partition(b"\r")[0])
+            report = json.loads(await reader.readexactly(length))
+            if b"connection: close" in answer:
+                writer.close()
+                reader, writer = await asyncio.open_connection(host, int(port))
+            if report.get("status") != 429:
+                break
+            tally.retries += 1
+            await asyncio.sleep(1)
+        if report.get("outcome") != "committed":
+            raise RuntimeError(f"the server answered {report}")
+        tally.latencies.append(time.monotonic() - started)
+        tally.commits.add(report["commit"])
+        tally.rows += report["rows"]
+    writer.close()
+
+
+async def watch_memory(pid: int, until: float, tally: Tally) -> None:
+    while time.monotonic() < until:
+        await asyncio.sleep(0.5)
+        command = ["ps", "-o", "rss=", "-p", str(pid)]
+        ps = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
+        tally.resident.append(int((await ps.communicate())[0]) * 1024)
+
+
+async def press(address: str, pid: int, posted: list[bytes], clients: int, seconds: int) -> Tally:
+    tally, until = Tally(), time.monotonic() + seconds
+    requests = enumerate(itertools.cycle(posted))
+    senders = [client(address, requests, until, tally) for _ in range(clients)]
+    await asyncio.gather(watch_memory(pid, until, tally), *senders)
+    return tally
+
+
+def command_line_rate(events: Path, definition: Path, folder: Path) -> float:
+    """Rows a second of `lakeload load`: the best of three."""
+    warm(events)
+    rates = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory(dir=folder) as lake:
+            load = [BINARY, "load", events, "--config", definition, "--lake", lake, "--json"]
+            sample, report = execute(load)
+            rates.append(json.loads(report)["rows"] / sample.seconds)
+    return float(max(rates))
+
+
+def run(options: argparse.Namespace, folder: Path) -> bool:
+    events = provide(options.data, "events.jsonl")
+    definition, lake = folder / "events.json", folder / "lake"
+    partitioning = options.partition_by or True
+    mutation = {"loadStrategy": "append", "partitioning": partitioning}
+    definition.write_text(json.dumps({"tableName": "events", "mutation": mutation}))
+    by_cli = command_line_rate(events, definition, folder)
+    posted = bodies(events, options.batch)
+
+    serve = [str(BINARY), "serve", str(definition), f"--lake={lake}", "--listen=127.0.0.1:0"]
+    with (
+        (folder / "server.log").open("w") as log,
+        subprocess.Popen([*serve, "--json"], stdout=subprocess.PIPE, stderr=log) as server,
+    ):
+        try:
+            assert server.stdout
+            address = json.loads(server.stdout.readline())["url"].removeprefix("http://")
+            started = time.monotonic()
+            tally = asyncio.run(
+                press(address, server.pid, posted, options.clients, options.seconds)
+            )
+            took = time.monotonic() - started
+        finally:
+            server.terminate()
+
+    stored = json.loads(execute([BINARY, "describe", "events", "--lake", lake, "--json"])[1])
+    if stored["rows"] != tally.rows:
+        sys.exit(f"{tally.rows:,} rows were acknowledged, but the table has {stored['rows']:,}")
+    rate, commits = tally.rows / took, len(tally.commits) / took
+    centiles = statistics.quantiles(tally.latencies, n=100)
+    step = max(1, len(tally.resident) // WINDOWS)
+    starts = range(0, len(tally.resident) - step + 1, step)
+    peaks = " ".join(f"{max(tally.resident[at : at + step]) / MIB:.0f}" for at in starts)
+    print(f"{options.clients} clients, {options.batch:,} events a request, {took:.0f} s")
+    print(f"lakeload load    {by_cli:,.0f} rows/s")
+    print(f"lakeload serve   {rate:,.0f} rows/s, {rate / by_cli:.0%} of that (at least 20%)")
+    print(f"commits          {commits:.1f} a second (at most 10)")
+    print(f"latency          p50 {centiles[49] * 1000:.0f} ms, p99 {centiles[98] * 1000:.0f} ms")
+    print(f"peak memory      {peaks} MiB, in successive parts of the run")
+    print(f"stored           {tally.rows:,} rows in {stored['files']:,} files")
+    print(f"answered 429     {tally.retries:,}")
+    return rate >= by_cli / 5 and commits <= 10
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=30, help="how long the clients post")
+    parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--batch", type=int, default=1000, help="events in a request")
+    parser.add_argument("--partition-by", help="such as ts, for 30 days (default: the load time)")
+    default = ROOT / "target/bench"
+    parser.add_argument("--data", type=Path, default=default, help="where the inputs are kept")
+    options = parser.parse_args()
+    options.data.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.data) as folder:
+        sys.exit(0 if run(options, Path(folder)) else "a target was missed")
+
+
+if __name__ == "__main__":
+    main()
