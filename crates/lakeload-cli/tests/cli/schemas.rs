@@ -72,6 +72,10 @@ fn ignore_names_the_columns_that_it_drops() {
     let sandbox = loaded("a,b\n1,x\n", APPEND);
     let report = load(&sandbox, "c,a,d\n9,2,9\n", "--evolve ignore").json();
     assert_contains(&report["warnings"].to_string(), "c, d");
+    assert_contains(
+        &load(&sandbox, "c,d\n9,9\n", "").stderr,
+        "none of the input's columns",
+    );
     assert_eq!(csv(&sandbox), "a,b\n1,x\n2,\n");
 }
 
@@ -145,6 +149,18 @@ fn a_type_is_remembered_and_a_rename_is_not() {
     assert_eq!(columns(&sandbox), "new string, n bigint");
     load(&sandbox, "Old,new\n3,4\n", "");
     assert_eq!(columns(&sandbox), "old bigint, new string");
+}
+
+#[test]
+fn a_default_pads_the_one_input_that_lacks_the_column() {
+    let sandbox = Sandbox::new();
+    let unit = json!([{"name": "unit", "type": "String", "options": {"default": "cm"}}]);
+    sandbox.write("schema.json", unit.to_string());
+    sandbox.write("a.csv", "n\n1\n");
+    sandbox.write("b.csv", "n,unit\n2,in\n3,\n");
+    sandbox.write("c.jsonl", r#"{"n": 4}"#);
+    sandbox.ok("load a.csv b.csv c.jsonl --into t --schema schema.json");
+    assert_eq!(csv(&sandbox), "unit,n\ncm,1\nin,2\n,3\ncm,4\n");
 }
 
 #[test]

@@ -36,9 +36,23 @@ impl Evolution for Evolve {
             _ if table.is_empty() => Ok(input.to_vec()),
             Self::Add => Ok(extend_columns(table, input)),
             Self::Strict => refuse_differences(table, input).map(|()| table.to_vec()),
-            Self::Ignore => Ok(table.to_vec()),
+            Self::Ignore => refuse_strangers(table, input).map(|()| table.to_vec()),
         }
     }
+}
+
+/// An input with none of the table's columns is the wrong one, and would load as rows of nulls.
+fn refuse_strangers(table: &[Column], input: &[Column]) -> Result<()> {
+    let table = by_name(table);
+    let is_known = |column: &Column| table.contains_key(column.name.as_str());
+    if input.is_empty() || input.iter().any(is_known) {
+        return Ok(());
+    }
+    Err(Error::data(format!(
+        "the table has none of the input's columns ({}), so --evolve ignore would drop every \
+         value; use --rename OLD=NEW, or --evolve add",
+        Vec::from_iter(input.iter().map(|column| column.name.as_str())).join(", ")
+    )))
 }
 
 fn refuse_differences(table: &[Column], input: &[Column]) -> Result<()> {

@@ -3,11 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, UInt8Array, new_null_array};
+use arrow_select::take::take;
 use serde_json::Value;
 
+use super::align::default_array;
+use super::convert::failed;
 use super::cure::Cures;
 use super::names::{clean_name, comment, name_the_rest};
 use super::types::{Column, ColumnType};
+use crate::error::Result;
 
 /// The type that a source should give a column.
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +122,16 @@ impl Expectations {
     /// or `a.b` inside structs). It gives the command that would change the type.
     pub(crate) fn misfit(&self, field: &str, text: &str, to: &ColumnType) -> String {
         self.0.cures.misfit(field, text, to)
+    }
+
+    /// `rows` values of `column` for an input that lacks it: its declared default, or null.
+    pub(crate) fn padding(&self, column: &Column, rows: usize) -> Result<ArrayRef> {
+        let to = &column.column_type;
+        let Some(default) = self.default_of(&column.name) else {
+            return Ok(new_null_array(&to.to_arrow(), rows));
+        };
+        let first = UInt8Array::from(vec![0; rows]);
+        take(&default_array(default, to)?, &first, None).map_err(failed)
     }
 
     /// The declared default of `field`, for a record that lacks the key.

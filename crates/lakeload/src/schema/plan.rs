@@ -8,13 +8,13 @@ use arrow_array::RecordBatch;
 
 use super::align::{Alignment, BadValue, ByName, Target};
 use super::cure::{Cures, alter_command};
-use super::declared::{DeclaredSchema, Rule};
+use super::declared::DeclaredSchema;
 use super::evolve::{Evolution, Evolve, clashes, extend, extend_columns, follow, lost_columns};
 use super::expect::{Expect, Expectations, Known};
 use super::file_schema::FileSchema;
 use super::names::{by_name, clean_name, named, nearest};
 use super::types::Column;
-use super::validate::Validator;
+use super::validate::{Validator, read_only};
 use crate::error::{Error, Fault, Result, quoted};
 
 const MAX_COLUMNS: usize = 10_000;
@@ -94,7 +94,7 @@ impl Rules<'_> {
         let columns = match input.is_empty() {
             true => start.clone(),
             false => {
-                refuse_unknown_types(&declared, &extend_columns(&start, &given))?;
+                self.refuse_unknown_types(&declared, &extend_columns(&start, &given))?;
                 self.evolved(&declared, start.clone(), input)?
             }
         };
@@ -234,6 +234,24 @@ impl Rules<'_> {
         Err(Error::data(fault.to_string()).with_faults(vec![fault]))
     }
 
+    /// Refuses a `--type` of this load that names no column, before the dataset remembers it.
+    fn refuse_unknown_types(&self, declared: &DeclaredSchema, columns: &[Column]) -> Result<()> {
+        let mut names = declared.fresh.types.iter();
+        let Some(unknown) = names.find(|name| named(columns, name).is_none()) else {
+            return Ok(());
+        };
+        let cure = match (self.renames.iter()).find(|(old, _)| clean_name(old) == *unknown) {
+            Some((_, new)) => format!("use the name that --rename gives it, {}", clean_name(new)),
+            None => {
+                let nearest = nearest(unknown, columns.iter().map(|c| c.name.as_str()));
+                format!("the nearest is {}", nearest.unwrap_or_default())
+            }
+        };
+        Err(Error::usage(format!(
+            "--type: neither the input nor the table has a column {unknown}; {cure}"
+        )))
+    }
+
     /// Refuses a declared type that the rows already in the table do not have.
     fn refuse_retyping(&self, declared: &DeclaredSchema) -> Result<()> {
         for column in self.table.filter(|_| !self.replaces).unwrap_or_default() {
@@ -307,48 +325,6 @@ impl Rules<'_> {
             self.dataset
         ))
     }
-}
-
-/// The read-only ones of `columns`, and the others cut down to their read-only struct fields.
-fn read_only(columns: &[Column], parent: &str, rules: &[Rule]) -> Vec<Column> {
-    use super::types::ColumnType::{self, Array, Map, Struct};
-    fn inside(of: &ColumnType, path: &str, rules: &[Rule]) -> Option<ColumnType> {
-        match of {
-            Array(item) => Some(Array(inside(item, path, rules)?.into())),
-            Map(key, value) => Some(Map(key.clone(), inside(value, path, rules)?.into())),
-            Struct(fields) => Some(read_only(fields, path, rules))
-                .filter(|fields| !fields.is_empty())
-                .map(Struct),
-            _ => None,
-        }
-    }
-    let cut = |column: &Column| {
-        let path = super::names::child_path(parent, &column.name);
-        if rules
-            .iter()
-            .any(|rule| rule.read_only && rule.field == path)
-        {
-            return Some(column.clone());
-        }
-        Some(Column::new(
-            &column.name,
-            inside(&column.column_type, &path, rules)?,
-        ))
-    };
-    columns.iter().filter_map(cut).collect()
-}
-
-/// Refuses a `--type` of this load that names no column, before the dataset remembers it.
-fn refuse_unknown_types(declared: &DeclaredSchema, columns: &[Column]) -> Result<()> {
-    let mut names = declared.fresh.types.iter();
-    let Some(unknown) = names.find(|name| named(columns, name).is_none()) else {
-        return Ok(());
-    };
-    let nearest = nearest(unknown, columns.iter().map(|c| c.name.as_str()));
-    Err(Error::usage(format!(
-        "--type: neither the input nor the table has a column {unknown}; the nearest is {}",
-        nearest.unwrap_or_default()
-    )))
 }
 
 /// How one load's batches become the table's.

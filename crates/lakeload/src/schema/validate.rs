@@ -12,7 +12,9 @@ use serde_json::Number;
 use super::align::BadValue;
 use super::convert::owner;
 use super::declared::{Rule, Validation};
+use super::names::child_path;
 use super::text::render;
+use super::types::{Column, ColumnType};
 use crate::error::{Error, Result, quoted};
 
 const EMAIL: &str =
@@ -201,4 +203,33 @@ fn descend(array: &dyn Array, path: &[&str], row_of: RowOf<'_>, visitor: Visitor
     };
     let row_of = |index| row_of(owner(array, offsets, index)?);
     descend(items, path, &row_of, visitor);
+}
+
+/// The read-only ones of `columns`, and the others cut down to their read-only struct fields.
+pub(super) fn read_only(columns: &[Column], parent: &str, rules: &[Rule]) -> Vec<Column> {
+    use ColumnType::{Array, Map, Struct};
+    fn inside(of: &ColumnType, path: &str, rules: &[Rule]) -> Option<ColumnType> {
+        match of {
+            Array(item) => Some(Array(inside(item, path, rules)?.into())),
+            Map(key, value) => Some(Map(key.clone(), inside(value, path, rules)?.into())),
+            Struct(fields) => Some(read_only(fields, path, rules))
+                .filter(|fields| !fields.is_empty())
+                .map(Struct),
+            _ => None,
+        }
+    }
+    let cut = |column: &Column| {
+        let path = child_path(parent, &column.name);
+        if rules
+            .iter()
+            .any(|rule| rule.read_only && rule.field == path)
+        {
+            return Some(column.clone());
+        }
+        Some(Column::new(
+            &column.name,
+            inside(&column.column_type, &path, rules)?,
+        ))
+    };
+    columns.iter().filter_map(cut).collect()
 }
