@@ -41,8 +41,6 @@ pub(crate) enum Scope {
 pub(crate) struct Published {
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// The URLs of committed files that are nowhere.
-    pub missing: Vec<String>,
 }
 
 struct Reconciler<'a> {
@@ -125,7 +123,7 @@ impl Reconciler<'_> {
         if !missing.is_empty() && self.log.refresh()? {
             return Ok(false);
         }
-        self.report_missing(missing)?;
+        self.refuse_missing(missing)?;
         moves.remove_replaced()?;
         // An adopted folder of that name has to go first, and so its table has to move.
         let latest_last = moves.clears_latest_folder();
@@ -173,15 +171,12 @@ impl Reconciler<'_> {
         ))
     }
 
-    fn report_missing(&mut self, missing: Vec<String>) -> Result<()> {
+    fn refuse_missing(&self, missing: Vec<String>) -> Result<()> {
         match missing.first() {
             Some(url) if self.scope != Scope::Everything => Err(Error::corrupt(format!(
                 "the committed data file {url} is missing; put it back, or run `lakeload repair` to go on without it"
             ))),
-            _ => {
-                self.published.missing.extend(missing);
-                Ok(())
-            }
+            _ => Ok(()),
         }
     }
 
@@ -211,7 +206,9 @@ impl Reconciler<'_> {
                     return Ok(false);
                 }
                 // A lost version must not stop the load that would replace it.
-                self.published.missing.push(source.url());
+                self.published
+                    .warnings
+                    .push(format!("the data file {} is missing", source.url()));
                 Ok(true)
             }
             replaced => replaced,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reconciler;
-use super::tables::history_table;
+use super::tables::{history_table, partitions};
 use crate::catalog::Partition;
 use crate::error::{ErrorKind, Result};
 use crate::log::{State, Status};
@@ -31,25 +31,9 @@ impl Reconciler<'_> {
         }
     }
 
-    fn partition(&self, state: &State, values: &Values) -> Result<Partition> {
-        Ok(Partition {
-            values: values.clone(),
-            location: self.log.base.join(&state.folder_of(values))?.url(),
-        })
-    }
-
     pub(super) fn logged_partitions(&mut self, state: &State) -> Result<Vec<Partition>> {
-        let values: Vec<Values> = self
-            .log
-            .inventory()?
-            .partitions()
-            .into_iter()
-            .cloned()
-            .collect();
-        values
-            .iter()
-            .map(|values| self.partition(state, values))
-            .collect()
+        let base = self.log.base.clone();
+        partitions(&base, state, self.log.inventory()?.partitions())
     }
 
     /// Applies the commits after `done`.
@@ -67,14 +51,16 @@ impl Reconciler<'_> {
             );
         }
         let (kept, dropped): (Vec<_>, Vec<_>) = exists.into_iter().partition(|(_, exists)| *exists);
-        let kept = kept
-            .into_iter()
-            .map(|(values, _)| self.partition(state, values));
+        let kept = partitions(
+            &self.log.base,
+            state,
+            kept.into_iter().map(|(values, _)| values),
+        )?;
         let dropped: Vec<Values> = dropped
             .into_iter()
             .map(|(values, _)| values.clone())
             .collect();
-        self.change(state, &kept.collect::<Result<Vec<_>>>()?, &dropped)
+        self.change(state, &kept, &dropped)
     }
 
     /// Makes the catalog's whole list that of the log.

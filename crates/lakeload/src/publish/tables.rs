@@ -2,11 +2,12 @@
 
 use super::{Reconciler, Tokens};
 use crate::catalog::{BASE_PROPERTY, COMMIT_PROPERTY, ROLE_PROPERTY};
-use crate::catalog::{Table, TableDef, TableName, Written};
+use crate::catalog::{Partition, Table, TableDef, TableName, Written};
 use crate::definition::Strategy;
 use crate::error::{Error, Result};
 use crate::log::paths::{ALL, within};
 use crate::log::{State, Status, Version};
+use crate::partition::Values;
 use crate::schema::Column;
 use crate::storage::Location;
 
@@ -74,6 +75,20 @@ pub(crate) fn wanted(base: &Location, state: &State) -> Result<Vec<TableDef>> {
         .map(|version| latest_table(base, state, version));
     let tables = history.into_iter().chain(latest);
     tables.filter(|_| state.status == Status::Live).collect()
+}
+
+pub(crate) fn partitions<'a>(
+    base: &Location,
+    state: &State,
+    values: impl IntoIterator<Item = &'a Values>,
+) -> Result<Vec<Partition>> {
+    let partition = |values: &Values| {
+        Ok(Partition {
+            values: values.clone(),
+            location: base.join(&state.folder_of(values))?.url(),
+        })
+    };
+    values.into_iter().map(partition).collect()
 }
 
 /// Whether the dataset at `base` may change or drop `table`. An adopted one also takes over the

@@ -1,16 +1,32 @@
 //! Upkeep: each change is a commit through the same log and reconcile as a load.
 
-use std::time::Duration;
+mod adopt;
+mod alter;
+mod compact;
+mod drop;
+mod expire;
+mod repair;
+mod restore;
+mod survey;
+mod verify;
+mod workshop;
 
-use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::definition::Strategy;
+use crate::dataset::{self, Attempt, Dataset};
 use crate::error::Result;
 use crate::lake::Lake;
+use crate::log::{DataFile, Operation, Record};
 use crate::monitor::Monitor;
-use crate::partition::Partitioning;
-use crate::schema::ColumnType;
+use crate::publish::Scope;
+pub use adopt::AdoptOptions;
+pub use alter::AlterOptions;
+pub use compact::CompactOptions;
+pub use drop::DropOptions;
+pub use expire::ExpireOptions;
+pub use restore::RestoreOptions;
+pub use verify::Verification;
+use workshop::Made;
 
 /// What an upkeep command did, or with `dry_run` would do.
 #[must_use = "publishing may be pending"]
@@ -37,129 +53,99 @@ pub struct UpkeepReport {
     pub warnings: Vec<String>,
 }
 
-/// What `verify` found.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Verification {
-    /// The dataset, as `database.name`.
-    pub dataset: String,
-    /// The commit that was checked.
-    pub commit: u64,
-    /// How many data files were checked.
-    pub files: u64,
-    /// Each difference between log, files, footers and catalog. None means that all is well.
-    pub differences: Vec<String>,
+/// One upkeep command on its way to its commit.
+struct Upkeep {
+    dataset: Dataset,
+    attempt: Attempt,
+    monitor: Monitor,
+    made: Made,
+    report: UpkeepReport,
 }
 
-/// The options of [`Lake::expire`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ExpireOptions {
-    /// Deletes snapshots and date partitions older than this. Defaults to the dataset's retention.
-    pub older_than: Option<Duration>,
-    /// The time that the span counts back from. Defaults to the clock, and is never later.
-    pub at: Option<DateTime<Utc>>,
-    /// How long superseded files, and those of unfinished loads, stay. Defaults to an hour.
-    pub grace: Option<Duration>,
-    /// Only reports.
-    pub dry_run: bool,
-}
-
-/// The options of [`Lake::compact`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct CompactOptions {
-    /// The size in bytes to merge up to. Defaults to 128 MiB.
-    pub target_size: Option<u64>,
-    /// A SQL condition on partition keys.
-    pub filter: Option<String>,
-    /// Only reports.
-    pub dry_run: bool,
-    /// Watches or stops the work.
-    pub monitor: Monitor,
-}
-
-/// The options of [`Lake::restore`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct RestoreOptions {
-    /// Only reports.
-    pub dry_run: bool,
-}
-
-/// The options of [`Lake::alter`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct AlterOptions {
-    /// Columns and their new types.
-    pub types: Vec<(String, ColumnType)>,
-    /// Only reports.
-    pub dry_run: bool,
-    /// Watches or stops the work.
-    pub monitor: Monitor,
-}
-
-/// The options of [`Lake::adopt`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct AdoptOptions {
-    /// The folder: a path under the lake, or a URL. Defaults to `<lake>/<database>/<name>`.
-    pub base_path: Option<String>,
-    /// The strategy. Defaults to the one that the layout shows.
-    pub strategy: Option<Strategy>,
-    /// What later loads are partitioned by. Defaults to what the folders' names show.
-    pub partitioning: Option<Partitioning>,
-    /// Only reports.
-    pub dry_run: bool,
-}
-
-/// The options of [`Lake::drop_dataset`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct DropOptions {
-    /// Also deletes the data files that the log knows.
-    pub delete_data: bool,
-    /// Only reports.
-    pub dry_run: bool,
-}
-
-impl Lake {
-    /// Compares a dataset's log, files, footers and catalog.
-    pub fn verify(&self, dataset: &str) -> Result<Verification> {
-        todo!()
+impl AsMut<Dataset> for Upkeep {
+    fn as_mut(&mut self) -> &mut Dataset {
+        &mut self.dataset
     }
-    /// Finishes pending work, and rebuilds tables and partitions from the log. `dataset` is a name,
-    /// or the base path of a dataset that the catalog does not know.
-    pub fn repair(&self, dataset: &str) -> Result<UpkeepReport> {
-        todo!()
+}
+
+impl Upkeep {
+    /// Opens a dataset, and finishes what earlier runs left.
+    fn begin(lake: &Lake, dataset: &str, dry_run: bool) -> Result<Self> {
+        let mut upkeep = Self::of(Dataset::open(lake, dataset)?, dry_run)?;
+        if !dry_run {
+            upkeep.dataset.reconcile(Scope::Pending)?;
+        }
+        Ok(upkeep)
     }
-    /// Applies retention, and clears superseded versions and what dead loads left behind.
-    pub fn expire(&self, dataset: &str, options: &ExpireOptions) -> Result<UpkeepReport> {
-        todo!()
+
+    /// Reads the whole log, so that nothing is deleted from a dataset whose log is damaged.
+    fn of(mut dataset: Dataset, dry_run: bool) -> Result<Self> {
+        dataset.log.read_all()?;
+        let state = dataset.log.last().map(|last| &last.state);
+        Ok(Self {
+            attempt: dataset.attempt()?,
+            monitor: Monitor::default(),
+            made: Made::default(),
+            report: UpkeepReport {
+                dataset: dataset.name.to_string(),
+                dry_run,
+                tables: state.map_or(Ok(Vec::new()), |state| dataset.table_names(state))?,
+                ..UpkeepReport::default()
+            },
+            dataset,
+        })
     }
-    /// Merges small files, a partition at a time.
-    pub fn compact(&self, dataset: &str, options: &CompactOptions) -> Result<UpkeepReport> {
-        todo!()
-    }
-    /// Brings back the state after `commit`, as a new commit.
-    pub fn restore(
-        &self,
-        dataset: &str,
-        commit: u64,
-        options: &RestoreOptions,
+
+    /// Commits and publishes what `change` makes of a draft, unless it finds nothing to do. After a
+    /// lost race it is called again.
+    fn commit(
+        mut self,
+        operation: Operation,
+        mut change: impl FnMut(&mut Self, &mut Record) -> Result<bool>,
     ) -> Result<UpkeepReport> {
-        todo!()
+        let (attempt, blank) = (self.attempt.clone(), self.report.clone());
+        let committed = dataset::commit(&mut self, &attempt, operation, |upkeep, record| {
+            upkeep.report = blank.clone();
+            if !change(upkeep, record)? {
+                return Ok(false);
+            }
+            upkeep.monitor.check()?;
+            upkeep.describe(record)?;
+            upkeep.keep_only(record)?;
+            Ok(!upkeep.report.dry_run)
+        });
+        match committed {
+            Ok(Some(record)) => {
+                self.report.commit = Some(record.commit);
+                self.report.pending = !self
+                    .dataset
+                    .publish(record.commit, &mut self.report.warnings);
+            }
+            Ok(None) if self.made.is_untouched() => {}
+            Ok(None) => self.dataset.discard(&attempt),
+            Err(error) => {
+                self.dataset.give_up(&attempt, &error);
+                return Err(error);
+            }
+        }
+        Ok(self.report)
     }
-    /// Changes columns' types, rewriting files where readers need it.
-    pub fn alter(&self, dataset: &str, options: &AlterOptions) -> Result<UpkeepReport> {
-        todo!()
-    }
-    /// Takes over an existing folder without rewriting its data.
-    pub fn adopt(&self, dataset: &str, options: &AdoptOptions) -> Result<UpkeepReport> {
-        todo!()
-    }
-    /// Removes a dataset's tables, and with `delete_data` its files.
-    pub fn drop_dataset(&self, dataset: &str, options: &DropOptions) -> Result<UpkeepReport> {
-        todo!()
+
+    fn describe(&mut self, record: &Record) -> Result<()> {
+        let (report, dataset) = (&mut self.report, &self.dataset);
+        let url = |file: &DataFile| dataset.url(&file.path);
+        report.added.extend(record.add.iter().map(url));
+        report
+            .removed
+            .extend(record.retire.iter().chain(&record.delete).map(url));
+        report.removed.extend(
+            record
+                .purge
+                .iter()
+                .map(|file| dataset.url(&file.retired_path())),
+        );
+        report.notes.extend(record.schema_changes.clone());
+        report.tables = dataset.table_names(&record.state)?;
+        Ok(())
     }
 }

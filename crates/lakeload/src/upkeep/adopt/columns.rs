@@ -1,0 +1,148 @@
+//! The columns and the layout of adopted files.
+
+use std::collections::BTreeMap;
+
+use super::folder::{Folder, Found};
+use crate::catalog::Table;
+use crate::error::{Error, Result, quoted};
+use crate::log::{Adopted, State};
+use crate::partition::{Layout, Partitioning};
+use crate::schema::{Column, ColumnType, merge};
+use crate::upkeep::workshop::reads_as;
+
+/// The columns that all the files can be read as.
+pub(super) fn merged(files: &[Found]) -> Result<Vec<Column>> {
+    let mut columns: Vec<Column> = Vec::new();
+    for Found { file, columns: own } in files {
+        let mut own = own.clone();
+        for new in &mut own {
+            let Some(old) = columns.iter_mut().find(|old| old.name == new.name) else {
+                continue;
+            };
+            if reads_as(&new.column_type, &old.column_type) {
+                new.column_type = old.column_type.clone();
+            } else if reads_as(&old.column_type, &new.column_type) {
+                old.column_type = new.column_type.clone();
+            } else if merge(std::slice::from_ref(old), std::slice::from_ref(new)).is_err() {
+                return Err(Error::conflict(format!(
+                    "{} has the column {} as {}, and earlier files as {}, so no table can read both; load the \
+                     folder into a new dataset instead",
+                    quoted(&file.path),
+                    new.name,
+                    new.column_type,
+                    old.column_type
+                )));
+            }
+        }
+        columns = merge(&columns, &own)?;
+    }
+    Ok(columns)
+}
+
+/// Sets the columns and the layout from the files under `all.parquet/`.
+pub(super) fn describe_history(
+    folder: &Folder,
+    tables: &[Table],
+    given: Option<&Partitioning>,
+    state: &mut State,
+) -> Result<()> {
+    let mut columns = merged(&folder.history)?;
+    let has = |columns: &[Column], name: &str| columns.iter().any(|column| column.name == name);
+    let declared: Vec<Column> = tables
+        .iter()
+        .flat_map(|table| table.def.partition_keys.clone())
+        .collect();
+    let is_text = |name: &String| {
+        declared
+            .iter()
+            .all(|key| key.name != *name || key.column_type == ColumnType::String)
+    };
+    let date_parts = Layout::of_date_parts(&folder.keys).filter(|_| {
+        folder
+            .keys
+            .iter()
+            .all(|key| is_text(key) && !has(&columns, key))
+    });
+    let is_value = |name: &String| match given {
+        None => date_parts.is_none(),
+        Some(Partitioning::By(spec)) => spec.split('/').any(|level| {
+            level
+                .trim()
+                .trim_end_matches(":value")
+                .eq_ignore_ascii_case(name)
+        }),
+        Some(_) => false,
+    };
+    for (index, name) in folder
+        .keys
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| is_value(name))
+    {
+        if !has(&columns, name) {
+            let known = declared
+                .iter()
+                .chain(folder.latest.iter().flat_map(|found| &found.columns));
+            let known = known
+                .into_iter()
+                .find(|column| column.name == *name)
+                .cloned();
+            columns.push(known.unwrap_or_else(|| Column::new(name, key_type(folder, index))));
+        }
+    }
+    let own = Layout::of_values(folder.keys.iter().map(String::as_str));
+    state.layout = match given {
+        Some(given) if folder.keys.is_empty() || !folder.keys.iter().all(is_value) => {
+            own.respelled(given, None, &columns)?.ok_or_else(|| {
+                Error::conflict(format!(
+                    "the folders have the keys ({}), and that partitioning gives others",
+                    folder.keys.join(", ")
+                ))
+            })?
+        }
+        _ => date_parts
+            .clone()
+            .filter(|_| given.is_none())
+            .unwrap_or(own),
+    };
+    let mut folders = BTreeMap::new();
+    for Found { file, .. } in &folder.history {
+        let other = *folders.entry(&file.partition).or_insert(file.folder());
+        if other != file.folder() {
+            return Err(Error::conflict(format!(
+                "{} and {} are one partition; merge them",
+                quoted(other),
+                quoted(file.folder())
+            )));
+        }
+    }
+    folders.retain(|values, folder| state.folder_of(values) != *folder);
+    state.adopted = Some(Adopted {
+        open_layout: given.is_none() && date_parts.is_some(),
+        folders: folders
+            .into_iter()
+            .map(|(values, folder)| (values.clone(), folder.into()))
+            .collect(),
+    });
+    state.columns = columns;
+    Ok(())
+}
+
+/// `bigint` or `date` if every folder spells the key as a load of that type would.
+fn key_type(folder: &Folder, index: usize) -> ColumnType {
+    let values = || {
+        folder
+            .history
+            .iter()
+            .filter_map(|found| found.file.partition[index].as_deref())
+    };
+    fn same<T: std::str::FromStr + ToString>(text: &str) -> bool {
+        text.parse::<T>()
+            .is_ok_and(|value| value.to_string() == text)
+    }
+    match values().next() {
+        Some(_) if values().all(same::<i64>) => ColumnType::BigInt,
+        Some(_) if values().all(same::<chrono::NaiveDate>) => ColumnType::Date,
+        _ => ColumnType::String,
+    }
+}

@@ -1,0 +1,255 @@
+//! `adopt`
+
+mod columns;
+mod folder;
+
+use super::{Upkeep, UpkeepReport};
+use crate::catalog::{Table, TableName};
+use crate::dataset::{Dataset, Listed};
+use crate::definition::Strategy;
+use crate::error::{Error, Result};
+use crate::lake::Lake;
+use crate::log::paths::{self, ALL, LATEST};
+use crate::log::{Adopted, DataFile, Operation, Record, State, Status, Version};
+use crate::partition::Partitioning;
+use crate::publish::{Scope, tables};
+use crate::storage::Location;
+use crate::write::join_files;
+use folder::{Folder, Found};
+
+/// The options of [`Lake::adopt`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AdoptOptions {
+    /// The folder: a path under the lake, or a URL. Defaults to `<lake>/<database>/<name>`.
+    pub base_path: Option<String>,
+    /// The strategy. Defaults to the one that the layout shows.
+    pub strategy: Option<Strategy>,
+    /// What later loads are partitioned by. Defaults to what the folders' names show.
+    pub partitioning: Option<Partitioning>,
+    /// Only reports.
+    pub dry_run: bool,
+}
+
+impl Lake {
+    /// Takes over an existing folder without rewriting its data, and the plain tables on it. It
+    /// also brings back a dataset that was dropped.
+    pub fn adopt(&self, dataset: &str, options: &AdoptOptions) -> Result<UpkeepReport> {
+        let name = TableName::parse(dataset)?;
+        let mut existing = Vec::new();
+        for table in ["", "_all", "_latest"]
+            .iter()
+            .flat_map(|suffix| TableName::parse(&format!("{name}{suffix}")))
+        {
+            existing.extend(self.catalog.get_table(&table)?);
+        }
+        let base = match (&options.base_path, self.look_up(&name)?) {
+            (Some(path), _) => self.base(path)?,
+            (None, Listed::Ours(base)) => base,
+            (None, _) => existing
+                .iter()
+                .find_map(base_of)
+                .map_or_else(|| self.default_base(&name), |url| self.base(url))?,
+        };
+        let mut upkeep = Upkeep::of(Dataset::at(self, name, base)?, options.dry_run)?;
+        if !options.dry_run {
+            upkeep.dataset.reconcile(Scope::Pending)?;
+        }
+        let state = upkeep
+            .dataset
+            .log
+            .state()
+            .map(|state| (state.status, state.strategy));
+        let folder = match state {
+            Some((Status::Live, _)) => {
+                upkeep.report.notes.push(format!(
+                    "{} is a dataset already",
+                    upkeep.dataset.log.base.url()
+                ));
+                return Ok(upkeep.report);
+            }
+            Some(_) => None,
+            None => Some(upkeep.survey(options)?),
+        };
+        let strategy = folder
+            .as_ref()
+            .map(|folder| folder.strategy)
+            .or(state.map(|state| state.1));
+        let (base, name) = (
+            upkeep.dataset.log.base.clone(),
+            upkeep.dataset.name.to_string(),
+        );
+        let own = tables::names(&name, strategy.unwrap_or_default())?;
+        existing.retain(|table| own.contains(&table.def.name));
+        if let Some(table) = existing
+            .iter()
+            .find(|table| !tables::owns(&base, folder.is_some(), table))
+        {
+            return Err(tables::not_ours(&base, table));
+        }
+        let began = upkeep.dataset.log.head();
+        upkeep.commit(Operation::Adopt, |upkeep, record| {
+            if upkeep.dataset.log.head() != began {
+                return Err(Error::conflict(format!(
+                    "{name} was loaded into or adopted meanwhile"
+                )));
+            }
+            record.state.status = Status::Live;
+            if let Some(folder) = &folder {
+                upkeep.take_over(folder, &existing, options, record)?;
+            }
+            Ok(true)
+        })
+    }
+}
+
+/// The base path that a table in one of the layouts shows.
+fn base_of(table: &Table) -> Option<&str> {
+    let (base, last) = table.def.location.rsplit_once('/')?;
+    ([ALL, LATEST].contains(&last) || paths::snapshot_time(last).is_some()).then_some(base)
+}
+
+impl Upkeep {
+    fn survey(&self, options: &AdoptOptions) -> Result<Folder> {
+        self.dataset.check_not_nested()?;
+        let folder = Folder::read(&self.dataset, options.strategy)?;
+        if self.dataset.log.base.local_path().is_none() && !options.dry_run {
+            self.dataset.check_put_if_absent(&self.attempt)?;
+        }
+        Ok(folder)
+    }
+
+    fn take_over(
+        &mut self,
+        folder: &Folder,
+        existing: &[Table],
+        options: &AdoptOptions,
+        record: &mut Record,
+    ) -> Result<()> {
+        let mut state = State {
+            dataset: self.dataset.name.to_string(),
+            strategy: folder.strategy,
+            columns_commit: record.commit,
+            undone: record.state.undone.clone(),
+            adopted: Some(Adopted::default()),
+            ..State::default()
+        };
+        let commit = record.commit;
+        let logged = |(index, found): (usize, &Found)| DataFile {
+            order: (commit, index),
+            ..found.file.clone()
+        };
+        let version = |time, folder: String, columns, files| Version {
+            load: commit,
+            commit,
+            time,
+            folder,
+            columns,
+            files,
+        };
+        if folder.strategy.has_history() {
+            columns::describe_history(folder, existing, options.partitioning.as_ref(), &mut state)?;
+            record
+                .add
+                .extend(folder.history.iter().enumerate().map(logged));
+        }
+        for (time, found) in &folder.snapshots {
+            let files: Vec<DataFile> = found.iter().enumerate().map(logged).collect();
+            record.add.extend(files.clone());
+            state.columns = columns::merged(found)?;
+            let new = version(
+                *time,
+                files[0].folder().into(),
+                state.columns.clone(),
+                files,
+            );
+            record.backfills.extend(state.latest.replace(new));
+        }
+        if folder.strategy.has_latest_file() {
+            let (file, columns) = (
+                self.first_version(folder, commit)?,
+                columns::merged(&folder.latest)?,
+            );
+            if !folder.strategy.has_history() {
+                state.columns.clone_from(&columns);
+            }
+            let time = folder.latest_modified.min(record.time);
+            state.latest = Some(version(
+                time,
+                self.attempt.version(),
+                columns,
+                vec![file.clone()],
+            ));
+            record.add.push(file);
+            record.delete.extend(folder.latest_folder.iter().cloned());
+        }
+        let is_counted = |file: &&DataFile| !(file.is_version() && folder.strategy.has_history());
+        record.rows = record
+            .add
+            .iter()
+            .filter(is_counted)
+            .map(|file| file.rows)
+            .sum();
+        self.report.notes.push(format!(
+            "the strategy is {}, with {} rows",
+            state.strategy, record.rows
+        ));
+        if state.strategy.has_history() {
+            let is_open = state
+                .adopted
+                .as_ref()
+                .is_some_and(|adopted| adopted.open_layout);
+            let unless = if is_open {
+                ", unless the next load gives --partition-by or has those columns"
+            } else {
+                ""
+            };
+            self.report.notes.push(format!(
+                "the partitioning is {}{unless}",
+                state.layout.describe()
+            ));
+        }
+        record.state = state;
+        Ok(())
+    }
+
+    /// Makes `latest.parquet`, a file or a folder, the first version.
+    fn first_version(&mut self, folder: &Folder, commit: u64) -> Result<DataFile> {
+        let base = &self.dataset.log.base;
+        let path = format!("{}/data-0", self.attempt.version());
+        let target = if self.report.dry_run {
+            Location::nowhere()
+        } else {
+            base.join(&path)?
+        };
+        let sources = folder
+            .latest
+            .iter()
+            .map(|found| Ok((base.join(&found.file.path)?, found.file.bytes)));
+        let sources: Vec<(Location, u64)> = sources.collect::<Result<_>>()?;
+        let (rows, bytes) = match &sources[..] {
+            [(only, bytes)] => {
+                if !self.report.dry_run
+                    && Location::link_all(&[(only.clone(), target, *bytes)])? != [true]
+                {
+                    return Err(Error::conflict(format!(
+                        "{} went away; stop its writer first",
+                        only.url()
+                    )));
+                }
+                (folder.latest[0].file.rows, *bytes)
+            }
+            several => join_files(several, &target)?,
+        };
+        if !self.report.dry_run {
+            base.join(&self.attempt.version())?.sync_folder()?;
+        }
+        Ok(DataFile {
+            path,
+            rows,
+            bytes,
+            order: (commit, 0),
+            ..DataFile::default()
+        })
+    }
+}

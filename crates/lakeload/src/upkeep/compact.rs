@@ -1,0 +1,155 @@
+//! `compact`
+
+use std::collections::BTreeMap;
+
+use super::workshop::among;
+use super::{Upkeep, UpkeepReport};
+use crate::definition::Strategy;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::Lake;
+use crate::log::{DataFile, Operation, State};
+use crate::monitor::Monitor;
+use crate::read::PartitionFilter;
+
+const TARGET_SIZE: u64 = 128 << 20;
+
+/// The options of [`Lake::compact`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CompactOptions {
+    /// The size in bytes to merge up to. Defaults to 128 MiB.
+    pub target_size: Option<u64>,
+    /// A SQL condition on partition keys.
+    pub filter: Option<String>,
+    /// Only reports.
+    pub dry_run: bool,
+    /// Watches or stops the work.
+    pub monitor: Monitor,
+}
+
+impl Lake {
+    /// Merges small files under `all.parquet/`, a partition at a time. Under `full_load_append`,
+    /// different loads stay apart.
+    pub fn compact(&self, dataset: &str, options: &CompactOptions) -> Result<UpkeepReport> {
+        let mut upkeep = Upkeep::begin(self, dataset, options.dry_run)?;
+        upkeep.monitor = options.monitor.clone();
+        let (state, began) = (upkeep.dataset.state()?.clone(), upkeep.dataset.log.head());
+        let groups = groups(&state, upkeep.dataset.log.inventory()?.history(), options)?;
+        upkeep.commit(Operation::Compact, |upkeep, record| {
+            let retypes = |operation| matches!(operation, Operation::Alter | Operation::Restore);
+            if upkeep
+                .dataset
+                .log
+                .since(began)?
+                .iter()
+                .any(|newer| retypes(newer.operation))
+            {
+                return Err(Error::conflict(
+                    "the dataset was altered or restored meanwhile; run compact again",
+                ));
+            }
+            for group in &groups {
+                if upkeep.has_all(group)? {
+                    record.add.push(upkeep.merge(&state, group)?);
+                    record.retire.extend(group.iter().cloned());
+                }
+            }
+            record.rows = record.add.iter().map(|file| file.rows).sum();
+            if record.add.is_empty() {
+                upkeep
+                    .report
+                    .notes
+                    .push("no files are small enough to merge".into());
+            }
+            Ok(!record.add.is_empty())
+        })
+    }
+}
+
+/// The sets of files to make one file of.
+fn groups(
+    state: &State,
+    files: Vec<&DataFile>,
+    options: &CompactOptions,
+) -> Result<Vec<Vec<DataFile>>> {
+    let target = options.target_size.unwrap_or(TARGET_SIZE);
+    let filter = PartitionFilter::new(
+        &state.layout.key_columns(&state.columns),
+        options.filter.as_deref(),
+    )?;
+    let mut small = BTreeMap::<_, Vec<&DataFile>>::new();
+    for file in files.into_iter().filter(|file| file.bytes < target) {
+        let load = (state.strategy == Strategy::FullLoadAppend).then_some(file.order.0);
+        small.entry((&file.partition, load)).or_default().push(file);
+    }
+    let mut groups: Vec<Vec<DataFile>> = Vec::new();
+    for ((partition, _), files) in small {
+        if !filter.matches(partition)? {
+            continue;
+        }
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        for file in files {
+            if bytes + file.bytes > target {
+                groups.push(std::mem::take(&mut group));
+                bytes = 0;
+            }
+            bytes += file.bytes;
+            group.push(file.clone());
+        }
+        groups.push(group);
+    }
+    groups.retain(|group| group.len() > 1);
+    Ok(groups)
+}
+
+impl Upkeep {
+    fn has_all(&mut self, group: &[DataFile]) -> Result<bool> {
+        let live = &self.dataset.log.inventory()?.live;
+        Ok(group.iter().all(|file| live.contains_key(&file.path)))
+    }
+
+    fn merge(&mut self, state: &State, group: &[DataFile]) -> Result<DataFile> {
+        let from: Vec<String> = group.iter().map(|file| file.path.clone()).collect();
+        let like = DataFile {
+            rows: group.iter().map(|file| file.rows).sum(),
+            ..group[0].clone()
+        };
+        if self.report.dry_run {
+            let path = format!("{}/<uuid>.parquet", like.folder());
+            return Ok(DataFile { path, ..like });
+        }
+        if let Some(made) = self.made_from(&from) {
+            return Ok(made);
+        }
+        // A partition field stays in the file only if every row has it there.
+        let (fields, mut columns) = (state.layout.value_fields(), state.columns.clone());
+        let mut kept = if state.settings.keep_partition_columns {
+            columns.clone()
+        } else {
+            Vec::new()
+        };
+        for file in group
+            .iter()
+            .filter(|_| state.settings.keep_partition_columns)
+        {
+            kept = among(&kept, &self.stored_columns(file)?);
+        }
+        columns.retain(|column| !fields.contains(&column.name) || kept.contains(column));
+        let merged = self.encode(&like, from, &columns, |upkeep, index| {
+            Some(upkeep.rows_of(group.get(index)?, &columns, None))
+        });
+        match merged {
+            // A file that is missing may have been taken away by another commit.
+            Err(error) if error.kind() == ErrorKind::Corrupt && self.was_overtaken(group)? => {
+                Err(Error::conflict(
+                    "another commit replaced files that were being merged; run compact again",
+                ))
+            }
+            merged => merged,
+        }
+    }
+
+    fn was_overtaken(&mut self, group: &[DataFile]) -> Result<bool> {
+        Ok(self.dataset.log.refresh()? && !self.has_all(group)?)
+    }
+}

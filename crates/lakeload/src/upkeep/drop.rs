@@ -1,0 +1,125 @@
+//! `drop`
+
+use super::{Upkeep, UpkeepReport};
+use crate::catalog::TableName;
+use crate::dataset::{Dataset, Listed};
+use crate::error::{ErrorKind, Result};
+use crate::lake::Lake;
+use crate::log::paths::{ALL, LATEST};
+use crate::log::{Log, Operation, Status};
+use crate::publish::{Scope, tables};
+
+/// The options of [`Lake::drop_dataset`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DropOptions {
+    /// Also deletes the data files that the log knows.
+    pub delete_data: bool,
+    /// Only reports.
+    pub dry_run: bool,
+}
+
+impl Lake {
+    /// Removes a dataset's tables, and with `delete_data` its files. The log stays.
+    pub fn drop_dataset(&self, dataset: &str, options: &DropOptions) -> Result<UpkeepReport> {
+        let found = match Dataset::open_any(self, dataset) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return self.drop_orphans(dataset, options.dry_run)?.ok_or(error);
+            }
+            found => found?,
+        };
+        let mut upkeep = Upkeep::of(found, options.dry_run)?;
+        let wanted = if options.delete_data {
+            Status::Erased
+        } else {
+            Status::Dropped
+        };
+        let log = &upkeep.dataset.log;
+        let is_pending = log.progress.commit < log.head();
+        match log
+            .state()
+            .filter(|state| state.foreign.is_none())
+            .map(|state| state.status)
+        {
+            Some(status) if status != wanted => {}
+            _ if is_pending
+                && !options.dry_run
+                && log
+                    .last()
+                    .is_some_and(|last| last.operation == Operation::Drop) =>
+            {
+                upkeep.dataset.reconcile(Scope::Pending)?;
+                return Ok(upkeep.report);
+            }
+            _ => return upkeep.dataset.state().map(|_| UpkeepReport::default()),
+        }
+        // A catalog that is down stops the command before it has done anything.
+        self.catalog.get_table(&upkeep.dataset.name)?;
+        let base = upkeep.dataset.log.base.clone();
+        let report = upkeep.commit(Operation::Drop, |upkeep, record| {
+            record.state.status = wanted;
+            if !options.delete_data {
+                upkeep
+                    .report
+                    .notes
+                    .push(format!("the files stay in {}", base.url()));
+                return Ok(true);
+            }
+            let inventory = upkeep.dataset.log.inventory()?;
+            record.delete.extend(inventory.live.values().cloned());
+            record.purge.extend(
+                inventory
+                    .retired
+                    .values()
+                    .map(|retired| retired.file.clone()),
+            );
+            let had_latest =
+                record.state.latest.take().is_some() && record.state.strategy.has_latest_file();
+            upkeep
+                .report
+                .removed
+                .extend(had_latest.then(|| upkeep.dataset.url(LATEST)));
+            record.state.undone = vec![(1, record.commit)];
+            Ok(true)
+        })?;
+        if options.delete_data && !options.dry_run {
+            base.join(ALL)?.remove_if_empty();
+        }
+        Ok(report)
+    }
+
+    /// Drops tables of ours whose folder has been deleted or moved, if `dataset` has any.
+    fn drop_orphans(&self, dataset: &str, dry_run: bool) -> Result<Option<UpkeepReport>> {
+        let Ok(name) = TableName::parse(dataset) else {
+            return Ok(None);
+        };
+        let Listed::Ours(base) = self.look_up(&name)? else {
+            return Ok(None);
+        };
+        let mut report = UpkeepReport {
+            dataset: name.to_string(),
+            dry_run,
+            notes: vec![format!("{} has no log, so no file was touched", base.url())],
+            ..UpkeepReport::default()
+        };
+        if Log::open(base.clone())?.head() > 0 {
+            return Ok(None);
+        }
+        for table in ["", "_latest", "_all"]
+            .iter()
+            .flat_map(|suffix| TableName::parse(&format!("{name}{suffix}")))
+        {
+            if self
+                .catalog
+                .get_table(&table)?
+                .is_some_and(|found| tables::owns(&base, false, &found))
+            {
+                report.tables.push(table.to_string());
+                if !dry_run {
+                    self.catalog.drop_table(&table)?;
+                }
+            }
+        }
+        Ok(Some(report))
+    }
+}

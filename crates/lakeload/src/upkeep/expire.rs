@@ -1,0 +1,161 @@
+//! `expire`
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+
+use super::{Upkeep, UpkeepReport, survey};
+use crate::dataset::{DEFAULT_GRACE, Sweep};
+use crate::definition::Strategy;
+use crate::error::Result;
+use crate::lake::Lake;
+use crate::log::Operation;
+use crate::log::paths::{STAGING, VERSIONS, within};
+use crate::storage::{Entry, Location, SCRATCH};
+
+/// The options of [`Lake::expire`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExpireOptions {
+    /// Deletes snapshots and date partitions older than this. Defaults to the dataset's retention.
+    pub older_than: Option<Duration>,
+    /// The time that the span counts back from. Defaults to the clock, and is never later.
+    pub at: Option<DateTime<Utc>>,
+    /// How long superseded files, and those of unfinished loads, stay. Defaults to an hour.
+    pub grace: Option<Duration>,
+    /// Only reports.
+    pub dry_run: bool,
+}
+
+impl Lake {
+    /// Applies retention, and clears superseded versions and what dead loads left behind.
+    pub fn expire(&self, dataset: &str, options: &ExpireOptions) -> Result<UpkeepReport> {
+        let mut upkeep = Upkeep::begin(self, dataset, options.dry_run)?;
+        let state = upkeep.dataset.state()?;
+        if options.older_than.is_some()
+            && state.strategy != Strategy::Snapshot
+            && !state.layout.has_year()
+        {
+            let warning =
+                "--older-than deletes nothing here: it applies to snapshots and date partitions";
+            upkeep.report.warnings.push(warning.into());
+        }
+        let (grace, published) = (
+            options.grace.unwrap_or(DEFAULT_GRACE),
+            upkeep.dataset.log.head(),
+        );
+        let listing = upkeep.dataset.log.base.list()?;
+        let lost = survey::lost_files(&mut upkeep.dataset, &listing)?;
+        let now = self.world.now();
+        let is_old = |entry: &Entry| {
+            grace.is_zero()
+                || (now - entry.modified)
+                    .to_std()
+                    .is_ok_and(|age| age >= grace)
+        };
+        let attempts = by_attempt(&listing);
+        let litter = upkeep.litter(&listing, published, is_old)?;
+
+        let base = upkeep.dataset.log.base.clone();
+        let mut report = upkeep.commit(Operation::Expire, |upkeep, record| {
+            let log = &mut upkeep.dataset.log;
+            let records = log.since(0)?;
+            let ended: HashSet<&String> = records
+                .iter()
+                .flat_map(|r| r.aborted.iter().chain([&r.attempt]))
+                .collect();
+            // Age only picks the candidates. The commit is what makes it safe to delete their files.
+            for (attempt, files) in &attempts {
+                if !ended.contains(attempt) && files.iter().all(|entry| is_old(entry)) {
+                    record.aborted.push(attempt.clone());
+                    let urls = files
+                        .iter()
+                        .map(|entry| format!("{}/{}", base.url(), entry.path));
+                    upkeep.report.removed.extend(urls);
+                }
+            }
+            record.time = options.at.map_or(record.time, |at| at.min(record.time));
+            let retain = options.older_than.or(record
+                .state
+                .settings
+                .retain_seconds
+                .map(Duration::from_secs));
+            upkeep.report.notes = Sweep {
+                retain,
+                grace,
+                published,
+            }
+            .add_to(log, record)?;
+            // What would go may be the last copy of a lost file's rows.
+            if let Some(file) = lost.iter().find(|file| !record.delete.contains(file)) {
+                return Err(survey::missing(&upkeep.dataset, file));
+            }
+            let dead = record.aborted.len();
+            upkeep
+                .report
+                .notes
+                .extend((dead > 0).then(|| format!("unfinished loads cleared: {dead}")));
+            Ok(dead > 0 || record.removes_files())
+        })?;
+
+        report.removed.extend(litter.iter().map(Location::url));
+        if !options.dry_run
+            && let Err(error) = Location::delete_all(&litter)
+        {
+            report
+                .warnings
+                .push(format!("some leftover files stay: {error}"));
+        }
+        Ok(report)
+    }
+}
+
+fn attempt_of(path: &str) -> Option<&str> {
+    let rest = [STAGING, VERSIONS]
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder))?;
+    Some(rest.strip_prefix('/')?.split_once('/')?.0)
+}
+
+fn by_attempt(listing: &[Entry]) -> BTreeMap<String, Vec<&Entry>> {
+    let mut attempts = BTreeMap::<_, Vec<_>>::new();
+    for entry in listing {
+        if let Some(attempt) = attempt_of(&entry.path) {
+            attempts.entry(attempt.into()).or_default().push(entry);
+        }
+    }
+    attempts
+}
+
+impl Upkeep {
+    /// The files that need no commit to go: scratch files, and what attempts that have ended, such
+    /// as a retried task's, left beside their committed files.
+    fn litter(
+        &mut self,
+        listing: &[Entry],
+        published: u64,
+        is_old: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<Location>> {
+        let records = self.dataset.log.since(0)?;
+        let records = &records[..published as usize];
+        let ended: HashSet<&str> = records
+            .iter()
+            .flat_map(|r| r.aborted.iter().chain([&r.attempt]))
+            .map(String::as_str)
+            .collect();
+        let added = records.iter().flat_map(|record| &record.add);
+        let known: HashSet<&String> = added
+            .flat_map(|file| file.staged.iter().chain([&file.path]))
+            .collect();
+        let is_litter = |entry: &&Entry| match attempt_of(&entry.path) {
+            Some(attempt) => ended.contains(attempt) && !known.contains(&entry.path),
+            None => within(&entry.path, SCRATCH) && is_old(entry),
+        };
+        listing
+            .iter()
+            .filter(is_litter)
+            .map(|entry| self.dataset.log.base.join(&entry.path))
+            .collect()
+    }
+}

@@ -1,0 +1,40 @@
+//! `repair`
+
+use super::{Upkeep, UpkeepReport, survey};
+use crate::dataset::Dataset;
+use crate::error::Result;
+use crate::lake::Lake;
+use crate::publish::Scope;
+
+impl Lake {
+    /// Finishes pending work, and rebuilds tables and partitions from the log. `dataset` is a name,
+    /// or the base path of a dataset that the catalog does not know.
+    pub fn repair(&self, dataset: &str) -> Result<UpkeepReport> {
+        let Upkeep {
+            mut dataset,
+            mut report,
+            ..
+        } = Upkeep::of(Dataset::open_any(self, dataset)?, false)?;
+        let behind = dataset
+            .log
+            .head()
+            .saturating_sub(dataset.log.progress.commit);
+        let published = dataset.reconcile(Scope::Everything)?;
+        report
+            .notes
+            .extend((behind > 0).then(|| format!("commits published: {behind}")));
+        report.notes.extend(published.notes);
+        report.warnings = published.warnings;
+        if dataset
+            .log
+            .state()
+            .is_none_or(|state| state.foreign.is_none())
+        {
+            let listing = dataset.log.base.list()?;
+            if let Some(lost) = survey::lost_files(&mut dataset, &listing)?.first() {
+                return Err(survey::missing(&dataset, lost));
+            }
+        }
+        Ok(report)
+    }
+}

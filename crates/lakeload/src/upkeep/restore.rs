@@ -1,0 +1,238 @@
+//! `restore`
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::workshop::{among, reads_as};
+use super::{Upkeep, UpkeepReport};
+use crate::dataset::Dataset;
+use crate::definition::Strategy;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::Lake;
+use crate::log::{DataFile, Operation, Past, Piece, Record, Status, Version, When};
+use crate::publish::Scope;
+use crate::read::ReadOptions;
+use crate::schema::{Column, changes, fit};
+
+/// The options of [`Lake::restore`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreOptions {
+    /// Only reports.
+    pub dry_run: bool,
+}
+
+impl Lake {
+    /// Brings back the rows, columns and settings after `commit`, as a new commit. The load ids of
+    /// the commits that it undoes can be used again.
+    pub fn restore(
+        &self,
+        dataset: &str,
+        commit: u64,
+        options: &RestoreOptions,
+    ) -> Result<UpkeepReport> {
+        let mut upkeep = Upkeep::of(Dataset::open(self, dataset)?, options.dry_run)?;
+        // A commit that cannot be published is a reason to restore, and the restore ends it.
+        if !options.dry_run
+            && let Err(error) = upkeep.dataset.reconcile(Scope::Pending)
+            && error.kind() != ErrorKind::Corrupt
+        {
+            return Err(error);
+        }
+        upkeep.commit(Operation::Restore, |upkeep, record| {
+            upkeep.restore(commit, record)
+        })
+    }
+}
+
+impl Upkeep {
+    fn restore(&mut self, commit: u64, record: &mut Record) -> Result<bool> {
+        let past = self.dataset.log.past(When::Commit(commit))?;
+        let now = self.dataset.state()?.clone();
+        if past.state.status != Status::Live {
+            return Err(Error::conflict(format!(
+                "commit {commit} dropped the dataset; restore another"
+            )));
+        }
+        if commit == self.dataset.log.head() {
+            self.report
+                .notes
+                .push(format!("commit {commit} is the current state"));
+            return Ok(false);
+        }
+        record.state = past.state.clone();
+        record.state.undone.push((commit + 1, record.commit - 1));
+        (record.state.oldest_end, record.state.retired_since) = (now.oldest_end, now.retired_since);
+        record.schema_changes = changes(&now.columns, &record.state.columns);
+        record.state.columns_commit = if now.columns == record.state.columns {
+            now.columns_commit
+        } else {
+            record.commit
+        };
+
+        let in_version = |file: &DataFile| {
+            past.version
+                .as_ref()
+                .is_some_and(|v| v.folder == file.folder())
+        };
+        let (expired, wanted): (Vec<_>, Vec<_>) = past
+            .files
+            .iter()
+            .cloned()
+            .partition(|f| past.is_expired(f) && !in_version(f));
+        let mut files = self.bring_back(&past, &wanted, record)?;
+        let folders: BTreeSet<&str> = expired.iter().map(DataFile::folder).collect();
+        if let Some(first) = folders.first() {
+            self.report.warnings.push(format!(
+                "folders that have expired since do not come back: {}, such as {first}",
+                folders.len()
+            ));
+        }
+        if let Some(version) = &past.version {
+            let own = match past.state.strategy {
+                Strategy::Snapshot => files
+                    .iter()
+                    .filter(|file| in_version(file))
+                    .cloned()
+                    .collect(),
+                _ => self.version_files(&past, version, commit, record)?,
+            };
+            let unchanged = now
+                .latest
+                .filter(|latest| latest.files == own && latest.columns == version.columns);
+            record.state.latest = Some(unchanged.unwrap_or_else(|| {
+                Version {
+                    commit: record.commit,
+                    folder: own
+                        .first()
+                        .map_or(&*version.folder, DataFile::folder)
+                        .into(),
+                    files: own.clone(),
+                    ..version.clone()
+                }
+            }));
+            files.extend(own);
+        }
+        let kept: HashSet<&String> = files.iter().map(|file| &file.path).collect();
+        let live = self.dataset.log.inventory()?.live.values();
+        record
+            .retire
+            .extend(live.filter(|file| !kept.contains(&file.path)).cloned());
+        record.rows = record.add.iter().map(|file| file.rows).sum();
+        Ok(true)
+    }
+
+    /// Live files with just the rows of `wanted`. Those that have to be made are added to `record`.
+    fn bring_back(
+        &mut self,
+        past: &Past,
+        wanted: &[DataFile],
+        record: &mut Record,
+    ) -> Result<Vec<DataFile>> {
+        let (pieces, gone) = past.find(wanted);
+        if let Some(file) = gone.first() {
+            return Err(Error::not_found(format!(
+                "that state cannot be restored: the files of commit {} have been cleared, such as {}",
+                file.order.0,
+                self.dataset.url(&file.path)
+            )));
+        }
+        let columns = |file: &DataFile| match &past.version {
+            _ if file.is_history() => Some(&past.state.columns),
+            Some(version) if file.is_version() || version.folder == file.folder() => {
+                Some(&version.columns)
+            }
+            _ => None,
+        };
+        let mut files = Vec::new();
+        for piece in &pieces {
+            let file = self.piece(piece, columns(&piece.file))?;
+            record
+                .add
+                .extend((file.path != piece.file.path).then(|| file.clone()));
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    /// A file with a piece's rows that engines can read as `columns`. An older snapshot has its own.
+    fn piece(&mut self, piece: &Piece, columns: Option<&Vec<Column>>) -> Result<DataFile> {
+        let file = &piece.file;
+        if !piece.retired && file.from.is_empty() {
+            return Ok(file.clone());
+        }
+        if let Some(made) = self.made_from(&piece.originals) {
+            return Ok(made);
+        }
+        let stored = self.stored_columns(file)?;
+        let columns = columns.unwrap_or(&stored);
+        let fits = |own: &Column| {
+            columns
+                .iter()
+                .any(|c| c.name == own.name && reads_as(&own.column_type, &c.column_type))
+        };
+        match (
+            piece.rows.is_none() && stored.iter().all(fits),
+            piece.retired,
+        ) {
+            (true, false) => Ok(file.clone()),
+            (true, true) => self.revive(file, piece.originals.clone()),
+            (false, _) => {
+                let ranges = piece.rows.iter().flatten();
+                let rows = piece
+                    .rows
+                    .as_ref()
+                    .map_or(file.rows, |_| ranges.map(|r| r.end - r.start).sum());
+                let columns = among(columns, &stored);
+                self.encode(
+                    &DataFile {
+                        rows,
+                        ..file.clone()
+                    },
+                    piece.originals.clone(),
+                    &columns,
+                    |upkeep, index| {
+                        (index == 0).then(|| upkeep.rows_of(file, &columns, piece.rows.clone()))
+                    },
+                )
+            }
+        }
+    }
+
+    /// Once its own file is cleared, a load of `full_load_append` is rebuilt from `all.parquet/`.
+    fn version_files(
+        &mut self,
+        past: &Past,
+        version: &Version,
+        commit: u64,
+        record: &mut Record,
+    ) -> Result<Vec<DataFile>> {
+        let is_gone = !past.find(&version.files).1.is_empty();
+        let Some(like) = version
+            .files
+            .first()
+            .filter(|_| is_gone && past.state.strategy == Strategy::FullLoadAppend)
+        else {
+            return self.bring_back(past, &version.files, record);
+        };
+        let options = ReadOptions {
+            commit: Some(commit),
+            ..ReadOptions::default()
+        };
+        let rows = |upkeep: &Self| {
+            let mut rows = upkeep
+                .dataset
+                .lake
+                .read(&format!("{}_latest", upkeep.dataset.name), &options)?;
+            let batches = std::iter::from_fn(move || rows.next_batch().transpose());
+            Ok(batches.map(|batch| fit(&batch?, &version.columns)))
+        };
+        let file = match self.made_from(&[]) {
+            Some(made) => made,
+            None => self.encode(like, Vec::new(), &version.columns, |upkeep, index| {
+                (index == 0).then(|| rows(upkeep))
+            })?,
+        };
+        record.add.push(file.clone());
+        Ok(vec![file])
+    }
+}

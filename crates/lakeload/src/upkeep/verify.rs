@@ -1,0 +1,260 @@
+//! `verify`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::workshop::reads_as;
+use crate::catalog::{Partition, TableDef};
+use crate::dataset::Dataset;
+use crate::error::{ErrorKind, Result};
+use crate::lake::Lake;
+use crate::log::paths::{self, LATEST, within};
+use crate::log::{DataFile, Inventory, State};
+use crate::publish::tables;
+use crate::read::footer;
+use crate::schema::changes;
+use crate::storage::{Location, each};
+
+/// How often differences are looked for again because commits were made meanwhile.
+const MAX_LOOKS: usize = 3;
+/// How much of the end of `latest.parquet` is compared with its version. The footer is there.
+const TAIL_BYTES: u64 = 1 << 20;
+
+/// What `verify` found.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The dataset, as `database.name`.
+    pub dataset: String,
+    /// The commit that was checked.
+    pub commit: u64,
+    /// How many data files were checked.
+    pub files: u64,
+    /// Each difference between log, files, footers and catalog. None means that all is well.
+    pub differences: Vec<String>,
+}
+
+impl Lake {
+    /// Compares a dataset's log, files, footers and catalog. It changes nothing.
+    pub fn verify(&self, dataset: &str) -> Result<Verification> {
+        let mut dataset = Dataset::open(self, dataset)?;
+        dataset.log.read_all()?;
+        let mut found = compare(&mut dataset)?;
+        for _ in 1..MAX_LOOKS {
+            if found.differences.is_empty() || !dataset.log.refresh()? {
+                break;
+            }
+            found = compare(&mut dataset)?;
+        }
+        Ok(found)
+    }
+}
+
+struct Check<'a> {
+    dataset: &'a Dataset,
+    base: &'a Location,
+    state: &'a State,
+    inventory: &'a Inventory,
+    /// The size of every file below the base path.
+    sizes: BTreeMap<String, u64>,
+}
+
+fn compare(dataset: &mut Dataset) -> Result<Verification> {
+    let inventory = dataset.log.inventory()?.clone();
+    let base = &dataset.log.base;
+    let check = Check {
+        dataset,
+        base,
+        state: dataset.state()?,
+        inventory: &inventory,
+        sizes: base
+            .list()?
+            .into_iter()
+            .map(|entry| (entry.path, entry.bytes))
+            .collect(),
+    };
+    let files: Vec<&DataFile> = inventory.live.values().collect();
+    let mut differences: Vec<String> = each(&files, base.width(), |file| check.file(file))?
+        .into_iter()
+        .flatten()
+        .collect();
+    differences.extend(check.latest_file()?);
+    differences.extend(check.others());
+    for table in tables::wanted(base, check.state)? {
+        differences.extend(check.table(&table)?);
+    }
+    Ok(Verification {
+        dataset: dataset.name.to_string(),
+        commit: dataset.log.head(),
+        files: files.len() as u64,
+        differences,
+    })
+}
+
+const REPAIR: &str = "`lakeload repair` mends this";
+
+impl Check<'_> {
+    fn file(&self, file: &DataFile) -> Result<Option<String>> {
+        let url = self.dataset.url(&file.path);
+        let is_staged = file
+            .staged
+            .as_ref()
+            .is_some_and(|path| self.sizes.contains_key(path));
+        Ok(Some(match self.sizes.get(&file.path) {
+            None if is_staged => {
+                format!("unpublished file: {url} is committed, but still staged; {REPAIR}")
+            }
+            None => format!("missing file: {url}, from commit {}", file.order.0),
+            Some(bytes) if *bytes < file.bytes => format!(
+                "truncated file: {url} has {bytes} bytes, and the log says {}",
+                file.bytes
+            ),
+            Some(bytes) if *bytes > file.bytes => format!(
+                "changed file: {url} has {bytes} bytes, and the log says {}",
+                file.bytes
+            ),
+            Some(_) => return self.footer(file, &url),
+        }))
+    }
+
+    fn footer(&self, file: &DataFile, url: &str) -> Result<Option<String>> {
+        let footer = match footer(&self.base.join(&file.path)?, file.bytes) {
+            Err(error) if error.kind() != ErrorKind::Unavailable => {
+                return Ok(Some(format!("damaged file: {error}")));
+            }
+            footer => footer?,
+        };
+        if footer.rows != file.rows {
+            return Ok(Some(format!(
+                "changed file: {url} has {} rows, and the log says {}",
+                footer.rows, file.rows
+            )));
+        }
+        let columns = match &self.state.latest {
+            _ if file.is_history() => &self.state.columns,
+            Some(version) if version.folder == file.folder() => &version.columns,
+            _ => return Ok(None),
+        };
+        Ok(footer.columns.iter().find_map(|own| {
+            let wanted = &columns
+                .iter()
+                .find(|column| column.name == own.name)?
+                .column_type;
+            let is_key = self.state.layout.value_fields().contains(&own.name);
+            (!is_key && !reads_as(&own.column_type, wanted)).then(|| {
+                format!(
+                    "wrong type: {url} has {} as {}, and the table as {wanted}",
+                    own.name, own.column_type
+                )
+            })
+        }))
+    }
+
+    fn latest_file(&self) -> Result<Option<String>> {
+        let version = self
+            .state
+            .latest
+            .iter()
+            .flat_map(|version| &version.files)
+            .next();
+        let Some(file) = version.filter(|_| self.state.strategy.has_latest_file()) else {
+            return Ok(None);
+        };
+        let url = self.dataset.url(LATEST);
+        let tail = |path| {
+            self.base
+                .join(path)?
+                .get_range(file.bytes.saturating_sub(TAIL_BYTES)..file.bytes)
+        };
+        let is_whole = |path: &str| self.sizes.get(path) == Some(&file.bytes);
+        Ok(match self.sizes.get(LATEST) {
+            None => Some(format!("missing file: {url}; {REPAIR}")),
+            Some(_)
+                if is_whole(LATEST)
+                    && (!is_whole(&file.path) || tail(LATEST)? == tail(&file.path)?) =>
+            {
+                None
+            }
+            Some(_) => Some(format!(
+                "changed file: {url} is not the load of commit {}; {REPAIR}",
+                file.order.0
+            )),
+        })
+    }
+
+    /// The files that readers would see and the log does not list.
+    fn others(&self) -> impl Iterator<Item = String> {
+        let current = self.state.latest.as_ref().map(|version| &*version.folder);
+        let is_seen = move |path: &str| {
+            !paths::is_hidden(path)
+                || current.is_some_and(|folder| {
+                    path.strip_prefix(folder)
+                        .is_some_and(|name| within(path, folder) && !paths::is_hidden(name))
+                })
+        };
+        let is_own = |path: &str| {
+            self.inventory.live.contains_key(path)
+                || (path == LATEST && self.state.strategy.has_latest_file())
+        };
+        // Some tools mark a folder with an empty object.
+        let files = self.sizes.iter().filter(|(path, bytes)| {
+            **bytes > 0 || path.ends_with(".parquet") && *path != paths::ALL
+        });
+        files.map(|(path, _)| path).filter(move |path| is_seen(path) && !is_own(path)).map(|path| {
+            let url = self.dataset.url(path);
+            match self.inventory.retired.contains_key(path) {
+                true => format!("replaced file: {url} is still in place; {REPAIR}"),
+                false => format!("stray file: {url} is not in the log, but other readers see it; move it away"),
+            }
+        })
+    }
+
+    fn table(&self, wanted: &TableDef) -> Result<Vec<String>> {
+        let (catalog, name) = (&self.dataset.lake.catalog, &wanted.name);
+        let Some(table) = catalog.get_table(name)?.map(|table| table.def) else {
+            return Ok(vec![format!("missing table: {name}; {REPAIR}")]);
+        };
+        let mut differences = Vec::new();
+        if !table.satisfies(wanted) {
+            let all = |def: &TableDef| [&def.columns[..], &def.partition_keys].concat();
+            let mut how = changes(&all(wanted), &all(&table));
+            how.extend(
+                (table.location != wanted.location)
+                    .then(|| format!("it is at {}, not {}", table.location, wanted.location)),
+            );
+            how.extend(
+                how.is_empty()
+                    .then(|| "its properties or column order differ".to_owned()),
+            );
+            differences.push(format!(
+                "changed table: {name}: {}; {REPAIR}",
+                how.join(", ")
+            ));
+        }
+        if wanted.partition_keys.is_empty() || table.partition_keys.is_empty() {
+            return Ok(differences);
+        }
+        let known = BTreeSet::from_iter(catalog.partitions(&table)?);
+        let logged = tables::partitions(self.base, self.state, self.inventory.partitions())?;
+        let logged = BTreeSet::from_iter(logged);
+        let line = |kind: &str, partition: &Partition| {
+            format!(
+                "{kind} partition: {} of {name}, at {}; {REPAIR}",
+                self.state.partition_name(&partition.values),
+                partition.location
+            )
+        };
+        differences.extend(
+            logged
+                .difference(&known)
+                .map(|partition| line("missing", partition)),
+        );
+        differences.extend(
+            known
+                .difference(&logged)
+                .map(|partition| line("stray", partition)),
+        );
+        Ok(differences)
+    }
+}

@@ -1,0 +1,235 @@
+//! Makes new data files out of old ones, for `compact`, `alter` and `restore`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow_array::RecordBatch;
+
+use super::Upkeep;
+use crate::definition::LoadOptions;
+use crate::error::{Error, Result};
+use crate::load::Budget;
+use crate::log::{DataFile, Record};
+use crate::read::{footer, read_file};
+use crate::schema::{Column, ColumnType};
+use crate::storage::Location;
+use crate::write::{Split, TableWriter, WriteSpec};
+
+/// The files made so far, by the paths they were made from. A lost race makes none twice.
+#[derive(Default)]
+pub(super) struct Made {
+    files: BTreeMap<Vec<String>, DataFile>,
+    count: usize,
+}
+
+impl Made {
+    pub(super) fn is_untouched(&self) -> bool {
+        self.count == 0
+    }
+}
+
+/// Whether engines read a file's column of type `stored` in a table that has it as `wanted`.
+pub(super) fn reads_as(stored: &ColumnType, wanted: &ColumnType) -> bool {
+    use ColumnType::{BigInt, Double, Float, Int, SmallInt, TinyInt};
+    matches!(
+        (stored, wanted),
+        (TinyInt | SmallInt | Int, BigInt) | (TinyInt | SmallInt, Int) | (Float, Double)
+    ) || lies_in(stored, wanted)
+}
+
+/// Whether `wanted` is `stored`, with perhaps more struct fields.
+fn lies_in(stored: &ColumnType, wanted: &ColumnType) -> bool {
+    use ColumnType::{Array, Map, String, Struct};
+    match (stored, wanted) {
+        (Struct(stored), Struct(wanted)) => stored.iter().all(|field| {
+            wanted
+                .iter()
+                .any(|w| w.name == field.name && lies_in(&field.column_type, &w.column_type))
+        }),
+        (Array(stored), Array(wanted)) => lies_in(stored, wanted),
+        (Map(key, value), Map(wanted_key, wanted)) => {
+            lies_in(key, wanted_key) && lies_in(value, wanted)
+        }
+        (String, wanted) => wanted.is_text(),
+        _ => stored == wanted,
+    }
+}
+
+/// Those of the table's `columns` that a file has.
+pub(super) fn among(columns: &[Column], stored: &[Column]) -> Vec<Column> {
+    let is_stored = |column: &&Column| stored.iter().any(|own| own.name == column.name);
+    columns.iter().filter(is_stored).cloned().collect()
+}
+
+impl Upkeep {
+    /// Where a file is now. It may be on its way from one of its places to the next.
+    fn place(&self, file: &DataFile) -> Result<Location> {
+        for path in [file.path.clone()].into_iter().chain(file.paths()) {
+            let place = self.dataset.log.base.join(&path)?;
+            if place.stat()?.is_some() {
+                return Ok(place);
+            }
+        }
+        Err(super::survey::missing(&self.dataset, file))
+    }
+
+    pub(super) fn stored_columns(&self, file: &DataFile) -> Result<Vec<Column>> {
+        Ok(footer(&self.place(file)?, file.bytes)?.columns)
+    }
+
+    /// A file's rows as `columns`: all, or those in the ranges.
+    pub(super) fn rows_of(
+        &self,
+        file: &DataFile,
+        columns: &[Column],
+        only: Option<Vec<Range<u64>>>,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let mut start = 0;
+        let batches = read_file(&self.place(file)?, file.bytes, columns)?;
+        Ok(batches.flat_map(move |batch| match (batch, &only) {
+            (Ok(batch), Some(ranges)) => {
+                let (from, to) = (start, start + batch.num_rows() as u64);
+                start = to;
+                let overlaps = ranges
+                    .iter()
+                    .map(|range| range.start.max(from)..range.end.min(to));
+                let slice = |r: Range<u64>| {
+                    Ok(batch.slice((r.start - from) as usize, (r.end - r.start) as usize))
+                };
+                overlaps
+                    .filter(|range| !range.is_empty())
+                    .map(slice)
+                    .collect()
+            }
+            (other, _) => vec![other],
+        }))
+    }
+
+    /// The file that was made `from` these paths before a lost race, if there is one.
+    pub(super) fn made_from(&self, from: &[String]) -> Option<DataFile> {
+        self.made.files.get(from).cloned()
+    }
+
+    /// A new file to take the place of `like`, and the folder and name to write it under.
+    fn successor(
+        &mut self,
+        like: &DataFile,
+        from: Vec<String>,
+    ) -> Result<(DataFile, String, String)> {
+        self.made.count += 1;
+        let prefix = format!("data{}", self.made.count);
+        let folder = if like.is_version() {
+            self.attempt.version()
+        } else {
+            self.attempt.staging()
+        };
+        let written = format!("{folder}/{prefix}-0");
+        let (path, staged) = match like.is_version() {
+            true => (written, None),
+            false => (
+                format!(
+                    "{}/{}.parquet",
+                    like.folder(),
+                    self.dataset.lake.world.uuid()?
+                ),
+                Some(written),
+            ),
+        };
+        Ok((
+            DataFile {
+                path,
+                staged,
+                from,
+                ..like.clone()
+            },
+            folder,
+            prefix,
+        ))
+    }
+
+    fn keep(&mut self, file: DataFile) -> DataFile {
+        self.made.files.insert(file.from.clone(), file.clone());
+        file
+    }
+
+    /// Writes `batches` as the successor of `like`. They must come to `like`'s number of rows.
+    /// A dry run reads them, and writes nothing.
+    pub(super) fn encode<I: Iterator<Item = Result<RecordBatch>>>(
+        &mut self,
+        like: &DataFile,
+        from: Vec<String>,
+        columns: &[Column],
+        batches: impl Fn(&Self, usize) -> Option<Result<I>>,
+    ) -> Result<DataFile> {
+        let (mut file, folder, prefix) = self.successor(like, from)?;
+        let base = if self.report.dry_run {
+            Location::nowhere()
+        } else {
+            self.dataset.log.base.clone()
+        };
+        let (folder, settings) = (base.join(&folder)?, &self.dataset.state()?.settings);
+        let writer = TableWriter::new(WriteSpec {
+            columns: columns.to_vec(),
+            file_columns: (0..columns.len()).collect(),
+            split: Split::OneFile,
+            roll_at: u64::MAX,
+            compression: settings.compression,
+            properties: settings.properties.clone(),
+            folder: folder.clone(),
+            prefix,
+            threads: 1,
+            memory: Budget::of(&LoadOptions::default()).for_writer(),
+            max_partitions: 1,
+            monitor: self.monitor.clone(),
+        })?;
+        let mut part = writer.part(0)?;
+        for source in (0..).map_while(|index| batches(self, index)) {
+            for batch in source? {
+                let batch = batch?;
+                part.write(&batch)?;
+                self.monitor.add_rows(batch.num_rows() as u64);
+            }
+        }
+        part.finish()?;
+        let written = writer.finish()?.0.remove(0);
+        if written.rows != like.rows {
+            return Err(Error::corrupt(format!(
+                "the log has {} rows for {}, but {} were read; run `lakeload verify`",
+                like.rows,
+                self.dataset.url(&like.path),
+                written.rows
+            )));
+        }
+        folder.sync_folder()?;
+        file.bytes = written.bytes;
+        Ok(self.keep(file))
+    }
+
+    /// Gives a retired file a new name.
+    pub(super) fn revive(&mut self, old: &DataFile, from: Vec<String>) -> Result<DataFile> {
+        let (file, ..) = self.successor(old, from)?;
+        let target = self.dataset.log.base.join(&file.paths()[0])?;
+        let link = (self.place(old)?, target, old.bytes);
+        if !self.report.dry_run && Location::link_all(&[link])? != [true] {
+            return Err(super::survey::missing(&self.dataset, old));
+        }
+        Ok(self.keep(file))
+    }
+
+    /// Deletes the files that were made for an earlier draft, and that `record` does not add.
+    pub(super) fn keep_only(&mut self, record: &Record) -> Result<()> {
+        let added: std::collections::HashSet<&String> =
+            record.add.iter().map(|file| &file.path).collect();
+        let unused = self
+            .made
+            .files
+            .extract_if(.., |_, file| !added.contains(&file.path));
+        let unused = unused.map(|(_, file)| self.dataset.log.base.join(&file.paths()[0]));
+        let unused: Vec<Location> = unused.collect::<Result<_>>()?;
+        if self.report.dry_run {
+            Ok(())
+        } else {
+            Location::delete_all(&unused)
+        }
+    }
+}
