@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -13,6 +15,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::reader::Length;
 
 use super::field::Field;
 use super::stored::{Level, Stored};
@@ -20,6 +23,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::schema::arrow::{hive_type, parquet_view};
 use crate::schema::{Column, arrow_schema, clean_names};
 use crate::storage::{Chunks, Location};
+use crate::write::{unpack_lzo, uses_lzo};
 
 const BATCH_ROWS: usize = 8192;
 /// Wide rows come in shorter batches of about this size.
@@ -75,23 +79,30 @@ impl DataFile {
         Error::corrupt(format!("the data file {} is damaged: {reason}", self.url()))
     }
 
-    /// Passes on a failure of storage, and calls anything else damage.
-    fn unreadable(&self, error: impl std::error::Error + 'static) -> Error {
-        Error::wrap(
-            ErrorKind::Corrupt,
-            format!("the data file {} is damaged, or is not Parquet", self.url()),
-            error,
-        )
+    /// Runs a step of the `parquet` crate, which panics on some damage. A failure of storage is
+    /// passed on, and anything else is called damage.
+    fn decode<T, E: std::error::Error + 'static>(
+        &self,
+        step: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T> {
+        match catch_unwind(AssertUnwindSafe(step)) {
+            Ok(result) => result.map_err(|error| {
+                let context = format!("the data file {} is damaged, or is not Parquet", self.url());
+                Error::wrap(ErrorKind::Corrupt, context, error)
+            }),
+            Err(_) => Err(self.damaged("it cannot be decoded")),
+        }
+    }
+
+    fn view(&self, chunks: &Chunks) -> Result<ArrowReaderMetadata> {
+        self.decode(|| chunks.footer().and_then(parquet_view))
     }
 
     /// Reads the footer.
     pub(super) fn open(self) -> Result<OpenFile> {
         let (file, last) = (self.clone(), AtomicUsize::new(0));
         let chunks = Chunks::over(self.bytes, move |range| file.fetch(&last, range))?;
-        let view = chunks
-            .footer()
-            .and_then(parquet_view)
-            .map_err(|error| self.unreadable(error))?;
+        let view = self.view(&chunks)?;
         Ok(OpenFile {
             file: self,
             chunks,
@@ -111,6 +122,27 @@ impl OpenFile {
         self.view.metadata().file_metadata().num_rows().max(0) as u64
     }
 
+    /// Replaces a file with LZO pages, which the `parquet` crate cannot decode, by a plain copy.
+    fn unpack(&mut self) -> Result<()> {
+        let url = self.file.url();
+        let copy = unpack_lzo(&self.chunks).map_err(|error| error.context(&url))?;
+        let failed = move |error| {
+            Error::wrap(
+                ErrorKind::Unavailable,
+                format!("cannot read the copy of {url}"),
+                error,
+            )
+        };
+        self.chunks = Chunks::over(copy.len(), move |range| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            copy.read_exact_at(&mut bytes, range.start)
+                .map_err(&failed)?;
+            Ok(bytes.into())
+        })?;
+        self.view = self.file.view(&self.chunks)?;
+        Ok(())
+    }
+
     /// Prepares to read `fields` from every row group.
     pub(super) fn scan(self, fields: &[Field]) -> Result<FileScan> {
         let top = Level::new(self.view.schema().fields(), 0);
@@ -128,6 +160,7 @@ impl OpenFile {
             .collect::<Vec<_>>()
             .into_iter();
         Ok(FileScan {
+            packed: uses_lzo(self.view.metadata()),
             open: self,
             fields: fields.to_vec(),
             stored,
@@ -152,6 +185,8 @@ pub(super) struct FileScan {
     /// Where the file has each field, if it does.
     pub stored: Vec<Option<Stored>>,
     mask: ProjectionMask,
+    /// It has LZO pages. They are unpacked only once a row group has to be decoded.
+    packed: bool,
     /// The row groups that are still to be read.
     pub groups: std::vec::IntoIter<usize>,
     group: Group,
@@ -171,29 +206,45 @@ impl FileScan {
                     *left -= rows;
                     return Ok(Some((rows, self.arrays(rows, None)?)));
                 }
-                Group::Decoded(reader) => match reader
-                    .next()
-                    .transpose()
-                    .map_err(|error| self.open.file.unreadable(error))?
-                {
-                    Some(batch) => {
-                        return Ok(Some((
-                            batch.num_rows(),
-                            self.arrays(batch.num_rows(), Some(&batch))?,
-                        )));
+                Group::Decoded(reader) => {
+                    match self.open.file.decode(|| reader.next().transpose())? {
+                        Some(batch) => {
+                            return Ok(Some((
+                                batch.num_rows(),
+                                self.arrays(batch.num_rows(), Some(&batch))?,
+                            )));
+                        }
+                        None => self.group = Group::Counted(0),
                     }
-                    None => self.group = Group::Counted(0),
-                },
+                }
             }
         }
     }
 
-    fn start(&self, index: usize) -> Result<Group> {
+    fn start(&mut self, index: usize) -> Result<Group> {
+        let footer = self.open.view.metadata().clone();
+        let rows = footer.row_group(index).num_rows().max(0) as usize;
+        if rows == 0 || self.stored.iter().all(Option::is_none) {
+            return Ok(Group::Counted(rows));
+        }
+        if std::mem::take(&mut self.packed) {
+            self.open.unpack()?;
+            // The copy leaves out empty row groups.
+            let in_copy = |index: usize| {
+                footer.row_groups()[..index]
+                    .iter()
+                    .filter(|g| g.num_rows() != 0)
+                    .count()
+            };
+            let left = self
+                .groups
+                .by_ref()
+                .filter(|index| footer.row_group(*index).num_rows() != 0);
+            self.groups = left.map(in_copy).collect::<Vec<_>>().into_iter();
+            return self.start(in_copy(index));
+        }
         let OpenFile { file, chunks, view } = &self.open;
         let group = view.metadata().row_group(index);
-        if self.stored.iter().all(Option::is_none) {
-            return Ok(Group::Counted(group.num_rows().max(0) as usize));
-        }
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             chunks.row_group(group, &self.mask),
             view.clone(),
@@ -201,12 +252,8 @@ impl FileScan {
         let builder = builder
             .with_row_groups(vec![index])
             .with_projection(self.mask.clone());
-        let reader = builder
-            .with_batch_size(batch_rows(group, &self.mask))
-            .build();
-        reader
-            .map(Group::Decoded)
-            .map_err(|error| file.unreadable(error))
+        let builder = builder.with_batch_size(batch_rows(group, &self.mask));
+        file.decode(|| builder.build()).map(Group::Decoded)
     }
 
     fn arrays(&self, rows: usize, batch: Option<&RecordBatch>) -> Result<Vec<ArrayRef>> {

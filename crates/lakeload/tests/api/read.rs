@@ -207,3 +207,43 @@ fn excel_csv_keeps_formulas_as_text_and_numbers_as_numbers() {
         .unwrap();
     assert_eq!(lake.rows("again"), records);
 }
+
+#[test]
+fn every_codec_reads_back() {
+    let (lake, options) = (TestLake::new(), choosing("s,o.k", Some("b")));
+    for codec in ["snappy", "zstd", "gzip", "lzo", "none"] {
+        let _ = lake
+            .load("t.jsonl", EVERY_TYPE, &[("compression", codec)])
+            .unwrap();
+        assert_eq!(lake.rows("t"), every_type().rows("t"), "{codec}");
+        assert_eq!(
+            lake.read("t", &options).unwrap(),
+            [json!({"s": "a,\"b\"\né", "o.k": ""})]
+        );
+    }
+}
+
+#[test]
+fn a_damaged_file_is_an_error_or_rows_and_never_a_panic() {
+    for codec in ["none", "lzo"] {
+        let lake = TestLake::new();
+        let settings = [("strategy", "append"), ("compression", codec)];
+        let report = lake
+            .load("t.jsonl", EVERY_TYPE.repeat(20), &settings)
+            .unwrap();
+        let path = report.files[0].strip_prefix("file://").unwrap();
+        let (whole, mut random) = (std::fs::read(path).unwrap(), fastrand::Rng::with_seed(2));
+        let mut refused = 0;
+        for _ in 0..100 {
+            let mut damaged = whole.clone();
+            damaged[random.usize(..whole.len())] = random.u8(..);
+            std::fs::write(path, damaged).unwrap();
+            let rows = lake.lake.read("t", &choosing("", Some("n < 0 OR s = ''")));
+            if let Err(error) = rows.unwrap().write(OutputFormat::Csv, std::io::sink()) {
+                assert!(error.to_string().contains(path), "{error}");
+                refused += 1;
+            }
+        }
+        assert!(refused > 10);
+    }
+}
