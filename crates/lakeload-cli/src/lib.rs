@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod definitions;
 mod failure;
+mod panics;
 mod progress;
 mod reply;
 mod serve;
@@ -21,11 +22,12 @@ use crate::failure::{Failure, Status};
 
 /// Runs one command line, whose first item is the program's name, and returns the exit status.
 ///
-/// Commands that can be stopped take over `SIGINT` and `SIGTERM` for the rest of the process.
+/// Commands that can be stopped take over `SIGINT` and `SIGTERM` for the rest of the process,
+/// and every command sets the panic hook.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
     let status = match Cli::try_parse_from(&args) {
-        Ok(cli) => match cli.run() {
+        Ok(cli) => match panics::contained(|| cli.run()) {
             Ok(reply) => reply.print(cli.global.json),
             Err(failure) => failure.print(cli.global.json),
         },

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Server;
 use super::body::Received;
 use super::endpoint::Endpoint;
+use crate::panics;
 
 /// How long the first request after a quiet spell waits for others.
 const LINGER: Duration = Duration::from_millis(10);
@@ -61,7 +62,10 @@ impl Queue {
         self.waiting().push_back((job, sender));
         self.arrived.notify_one();
         answer.await.unwrap_or_else(|_| {
-            let message = "an internal error stopped the load, which may have been committed";
+            let place = panics::last_place();
+            let message = format!(
+                "an internal error {place} stopped the load, which may have been committed"
+            );
             Err(Error::new(ErrorKind::OutcomeUnknown, message))
         })
     }

@@ -8,6 +8,7 @@ use lakeload::{Error, ErrorKind, Fault};
 use serde_json::json;
 
 use crate::failure::kind_name;
+use crate::panics;
 
 const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -41,7 +42,7 @@ impl Problem {
 
     /// Work that panicked.
     pub(super) fn crashed() -> Self {
-        let detail = "an internal error; the server's log has more";
+        let detail = format!("an internal error {}", panics::last_place());
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail)
     }
 
