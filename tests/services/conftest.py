@@ -136,3 +136,19 @@ def glue(moto, lakeload):
         yield glue
         glue.shutdown()
     assert glue.faults == []
+
+
+@pytest.fixture
+def db():
+    """The name of a database that no catalog has yet."""
+    return f"db_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def catalog(request, lakeload):
+    """Points `lakeload` at the kind of catalog that the test's `route` names, and gives its URL."""
+    route = request.getfixturevalue("route")
+    server = request.getfixturevalue({"thrift": "metastore"}.get(route, route))
+    url = "glue://" if route == "glue" else server.url() if route == "trino" else server
+    lakeload.env["LAKELOAD_CATALOG"] = url
+    return url

@@ -141,8 +141,29 @@ pub(crate) struct Table {
     pub def: TableDef,
     /// Why lakeload cannot read or append to it, such as `an Iceberg table`.
     pub unsupported: Option<String>,
-    /// The version that was read, where the catalog needs more than `def` to tell.
+    /// Differs between two readings if the table changed between them.
     pub token: Vec<u8>,
+}
+
+impl Table {
+    /// A table of a catalog that keeps no version, for which the whole definition stands in.
+    fn unversioned(def: TableDef, unsupported: Option<String>) -> Self {
+        let token = format!("{def:?}").into_bytes();
+        Self {
+            def,
+            unsupported,
+            token,
+        }
+    }
+
+    fn refuse_unsupported(&self) -> Result<()> {
+        self.unsupported.as_ref().map_or(Ok(()), |kind| {
+            Err(Error::conflict(format!(
+                "{} is {kind}, which lakeload never changes",
+                self.def.name
+            )))
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

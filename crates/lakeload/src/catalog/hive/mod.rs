@@ -181,15 +181,10 @@ impl<S: Service> Catalog for Hive<S> {
     fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written> {
         // Old metastores ignore the condition of an update, so it is checked here as well.
         let old = self.0.get(&def.name)?;
-        let Some(old) = old.filter(|old| old.table().def == current.def) else {
+        let Some(old) = old.filter(|old| old.table().token == current.token) else {
             return Ok(Written::Stale);
         };
-        if let Some(kind) = &current.unsupported {
-            return Err(Error::conflict(format!(
-                "{} is {kind}, which lakeload never changes",
-                def.name
-            )));
-        }
+        current.refuse_unsupported()?;
         if let Some(refusal) = refuse_new_keys(&current.def, def) {
             return Ok(refusal);
         }

@@ -148,17 +148,14 @@ impl<Raw: Clone + Default> TableRecord<Raw> {
         let columns = |fields: &[Field]| fields.iter().filter_map(Field::column).collect();
         let mut properties = self.parameters.clone();
         properties.remove(DDL_TIME);
-        Table {
-            def: TableDef {
-                name: self.name.clone(),
-                location: plain_location(&self.folder.location),
-                columns: columns(&self.folder.columns),
-                partition_keys: columns(&self.keys),
-                properties,
-            },
-            unsupported: self.unsupported(),
-            token: Vec::new(),
-        }
+        let def = TableDef {
+            name: self.name.clone(),
+            location: plain_location(&self.folder.location),
+            columns: columns(&self.folder.columns),
+            partition_keys: columns(&self.keys),
+            properties,
+        };
+        Table::unversioned(def, self.unsupported())
     }
 
     fn unsupported(&self) -> Option<String> {

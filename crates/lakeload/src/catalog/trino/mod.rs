@@ -12,7 +12,7 @@ use super::{
     Catalog, Dialect, Partition, ROLE_PROPERTY, Table, TableDef, TableName, Written, ddl,
     refuse_new_keys, refuse_non_ascii, same_columns,
 };
-use crate::error::{Error, Result, quoted};
+use crate::error::{Result, quoted};
 use crate::partition::Values;
 use client::{Answer, Client, Rows};
 use relation::{Properties, Relation};
@@ -174,7 +174,7 @@ impl Trino {
     /// Adds or drops columns at the end, a statement each, and then notes the properties. If it
     /// stops half-way, the next alter goes on from there.
     fn alter_plain(&self, old: &Relation, def: &TableDef) -> Result<Written> {
-        let (before, name) = (&old.table.def, self.qualified(&def.name));
+        let (before, name) = (&old.def, self.qualified(&def.name));
         let shared = before.columns.len().min(def.columns.len());
         let refusal = if is_latest(def) {
             Some("through Trino a latest table is a view, and a view cannot replace a table")
@@ -269,7 +269,7 @@ impl Catalog for Trino {
             self.check_catalog()?;
             refuse_non_ascii(name)?;
         }
-        Ok(found.map(|relation| relation.table))
+        Ok(found.map(|relation| relation.table()))
     }
 
     fn create_table(&self, def: &TableDef) -> Result<Written> {
@@ -283,16 +283,11 @@ impl Catalog for Trino {
         // Trino has no conditional write. This check narrows the gap, and callers look again after.
         let Some(old) = self
             .relation(&def.name)?
-            .filter(|old| old.table.def == current.def)
+            .filter(|old| old.table().token == current.token)
         else {
             return Ok(Written::Stale);
         };
-        if let Some(kind) = &current.unsupported {
-            return Err(Error::conflict(format!(
-                "{} is {kind}, which lakeload never changes",
-                def.name
-            )));
-        }
+        current.refuse_unsupported()?;
         match refuse_new_keys(&current.def, def) {
             Some(refusal) => Ok(refusal),
             None if old.is_view => self.put_view(&current.def.altered(def), Some(&old)),
@@ -302,31 +297,17 @@ impl Catalog for Trino {
 
     fn drop_table(&self, name: &TableName) -> Result<()> {
         let qualified = self.qualified(name);
-        match self.relation(name)? {
-            Some(Relation {
-                table:
-                    Table {
-                        unsupported: Some(kind),
-                        ..
-                    },
-                ..
-            }) => {
-                // Trino deletes the files of a managed table.
-                return Err(Error::conflict(format!(
-                    "{name} is {kind}, which lakeload never drops"
-                )));
-            }
-            Some(relation) if !relation.is_view => {
+        if let Some(relation) = self.relation(name)? {
+            // Trino deletes the files of a managed table.
+            relation.table().refuse_unsupported()?;
+            if !relation.is_view {
                 return self
                     .client
                     .expect(&format!("DROP TABLE IF EXISTS {qualified}"))
                     .map(drop);
             }
-            Some(_) => drop(
-                self.client
-                    .expect(&format!("DROP VIEW IF EXISTS {qualified}"))?,
-            ),
-            None => {}
+            self.client
+                .expect(&format!("DROP VIEW IF EXISTS {qualified}"))?;
         }
         self.drop_versions(name, &[relation::version_prefix(name, None)])
     }

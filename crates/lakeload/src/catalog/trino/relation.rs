@@ -20,7 +20,8 @@ const NOTE: &str = "lakeload:";
 const VERSION: &str = "__lakeload_";
 
 pub(super) struct Relation {
-    pub table: Table,
+    pub def: TableDef,
+    pub unsupported: Option<String>,
     pub is_view: bool,
     /// As Trino spells it.
     pub location: String,
@@ -137,13 +138,9 @@ impl Relation {
             partition_keys,
             properties: noted.clone(),
         };
-        let table = Table {
+        Self {
             def,
             unsupported,
-            token: Vec::new(),
-        };
-        Self {
-            table,
             is_view: false,
             location,
             comment,
@@ -151,9 +148,13 @@ impl Relation {
         }
     }
 
+    pub(super) fn table(&self) -> Table {
+        Table::unversioned(self.def.clone(), self.unsupported.clone())
+    }
+
     fn foreign(name: &TableName, kind: &str) -> Self {
         let mut relation = Self::new(name, ShownTable::default());
-        relation.table.unsupported = Some(kind.into());
+        relation.unsupported = Some(kind.into());
         relation
     }
 }
@@ -210,10 +211,10 @@ impl Trino {
     }
 
     fn with_properties(&self, mut relation: Relation) -> Result<Option<Relation>> {
-        if relation.table.unsupported.is_some() {
+        if relation.unsupported.is_some() {
             return Ok(Some(relation));
         }
-        let def = &mut relation.table.def;
+        let def = &mut relation.def;
         let sql = format!("SELECT * FROM {}", self.companion(&def.name, "properties"));
         let Some(Rows { columns, rows }) = self.unless_missing(&sql)? else {
             return Ok(None);
@@ -256,8 +257,8 @@ impl Trino {
             Err(failure) if failure.is_missing() => Relation::new(name, ShownTable::default()),
             Err(failure) => return Err(self.client.explain(&failure)),
         };
-        relation.table.unsupported = None;
-        relation.table.def.properties.clone_from(&noted);
+        relation.unsupported = None;
+        relation.def.properties.clone_from(&noted);
         Ok(Some(Relation {
             is_view: true,
             comment,
