@@ -145,9 +145,8 @@ def db():
 
 
 @pytest.fixture
-def catalog(request, lakeload):
+def catalog(request, lakeload, route):
     """Points `lakeload` at the kind of catalog that the test's `route` names, and gives its URL."""
-    route = request.getfixturevalue("route")
     server = request.getfixturevalue({"thrift": "metastore"}.get(route, route))
     url = "glue://" if route == "glue" else server.url() if route == "trino" else server
     lakeload.env["LAKELOAD_CATALOG"] = url

@@ -132,6 +132,8 @@ class StrictGlue(ThreadingHTTPServer):
             request["PartitionsToGet"] = keys[:PROCESSED_AT_ONCE]
             rest = {"UnprocessedKeys": keys[PROCESSED_AT_ONCE:]}
         start = int(request.pop("NextToken", 0))
+        if action in PAGE_SIZES:
+            request["MaxResults"] = 10**6
         status, output = self.forward(action, request, headers)
         if status == 200 and action in PAGE_SIZES:
             key, size = PAGE_SIZES[action]

@@ -46,8 +46,11 @@ def test_the_metastore_gets_batches_and_no_needless_update(load, relay, trino, d
 def test_glue_gets_batches_and_no_needless_update(load, catalog, glue, moto, db):
     load(MANY, *BY_KEY)
     assert glue.calls.count("BatchCreatePartition") == 25
-    found = aws_client("glue", moto).get_partitions(DatabaseName=db, TableName="t")
-    assert len(found["Partitions"]) == 2500
+    pages = aws_client("glue", moto).get_paginator("get_partitions")
+    assert (
+        len(pages.paginate(DatabaseName=db, TableName="t").build_full_result()["Partitions"])
+        == 2500
+    )
     glue.calls.clear()
     load("id,k\n1,1\n2,9999\n")
     assert set(glue.calls) == {"GetTable", "BatchCreatePartition"}
@@ -75,7 +78,7 @@ def test_a_catalog_that_is_down_stops_a_load_with_nothing_written(lakeload, load
 @pytest.mark.parametrize("route", ["thrift", "trino"])
 def test_a_catalog_that_fails_after_the_commit_is_caught_up(lakeload, load, relay, trino, db):
     def pending(text, *options):
-        relay.hang_up_on = rb"create_table|alter_table|add_partitions|CREATE (TABLE|OR|VIEW)|CALL "
+        relay.hang_up_on = rb"create_table|alter_table|add_partitions|(?<!SHOW )CREATE |CALL "
         assert "repair" in load(text, *options, status=3).stderr
         relay.hang_up_on = None
 

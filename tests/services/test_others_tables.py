@@ -103,8 +103,10 @@ def test_the_metastores_other_kinds_are_refused_by_name(lakeload, catalog, spark
         return f"format = 'PARQUET', extra_properties = MAP(ARRAY['{key}'], ARRAY['{value}'])"
 
     spark.sql(f"CREATE DATABASE {db}")
-    spark.sql(f"CREATE TABLE {db}.a (id INT) STORED AS PARQUET TBLPROPERTIES (transactional=true)")
-    spark.sql(f"CREATE TABLE {db}.b (id INT) USING parquet CLUSTERED BY (id) INTO 2 BUCKETS")
+    buckets = "CLUSTERED BY (id) INTO 2 BUCKETS"
+    spark.sql(f"CREATE TABLE {db}.a (id INT) {buckets} STORED AS ORC")
+    spark.sql(f"ALTER TABLE {db}.a SET TBLPROPERTIES (transactional = true)")
+    spark.sql(f"CREATE TABLE {db}.b (id INT) USING parquet {buckets}")
     spark.sql(f"CREATE VIEW {db}.c AS SELECT 1 AS id")
     trinos("d", "format = 'PARQUET', bucketed_by = ARRAY['id'], bucket_count = 2")
     trinos("e", marked("table_type", "ICEBERG"))
