@@ -242,7 +242,7 @@ def avro(fields, records, **options):
     return data.getvalue()
 
 
-@pytest.mark.parametrize("codec", ["null", "deflate"])
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
 def test_avro_of_every_type(lakeload, codec):
     fields = {f"c{i}": ["null", case[0]] for i, case in enumerate(AVRO_TYPES)}
     record = {f"c{i}": case[1] for i, case in enumerate(AVRO_TYPES)}
@@ -304,6 +304,19 @@ def test_damage_never_crashes(lakeload, kind):
         assert run.returncode in (0, 1) and "panic" not in run.stderr, run.stderr
         refused += run.returncode
     assert refused > 10
+
+
+def test_an_avro_block_with_a_wrong_count_or_length_is_refused(lakeload):
+    data = sample("avro")
+    count = data.index(b"sixteen bytes...") + 16
+    for at, byte in [(count, data[count] - 2), (count, data[count] + 2), (count + 2, 0x7F)]:
+        (lakeload.folder / "in.avro").write_bytes(data[:at] + bytes([byte]) + data[at + 1 :])
+        assert "in.avro" in lakeload("load", "in.avro", status=1).stderr
+
+
+def test_joined_arrow_streams_are_read_to_the_end(lakeload):
+    (lakeload.folder / "in.arrows").write_bytes(sample("arrows") * 2)
+    assert load(lakeload, "in.arrows")[2].to_pylist() == ROWS * 2
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "jsonl"])

@@ -1,9 +1,10 @@
 //! Arrow IPC files and streams.
 
-use std::io::BufReader;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
-use arrow_array::RecordBatchReader;
+use arrow_array::RecordBatch;
+use arrow_schema::{ArrowError, SchemaRef};
 use arrow_ipc::reader::{FileReader, StreamReader};
 
 use super::blob::{Blob, Ranged};
@@ -51,21 +52,35 @@ pub(super) fn open(blob: Blob, setup: &Arc<Setup>) -> Result<Box<dyn Reader>> {
         is_file,
         is_closed,
     };
-    let layout = Layout::new(&content.name, FORMAT, &content.batches()?.schema(), setup)?;
+    let layout = Layout::new(&content.name, FORMAT, &content.batches()?.0, setup)?;
     Ok(Box::new(Ipc { layout, content }))
 }
 
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
+
 impl Content {
-    fn batches(&self) -> Result<Box<dyn RecordBatchReader + Send>> {
-        let bytes = BufReader::new(self.bytes.opened()?.cursor());
-        Ok(match self.is_file {
-            true => Box::new(decode(&self.name, FORMAT, || {
-                FileReader::try_new(bytes, None)
-            })?),
-            false => Box::new(decode(&self.name, FORMAT, || {
-                StreamReader::try_new(bytes, None)
-            })?),
-        })
+    fn batches(&self) -> Result<(SchemaRef, Batches)> {
+        let stored = self.bytes.opened()?;
+ let bytes = BufReader::new(stored.cursor());
+        if self.is_file {
+            let file = decode(&self.name, FORMAT, || FileReader::try_new(bytes, None))?;
+            return Ok((file.schema(), Box::new(file)));
+        }
+        let mut stream = decode(&self.name, FORMAT, || StreamReader::try_new(bytes, None))?;
+        let schema = stream.schema();
+        // Streams may be joined end to end, and the reader stops at the first one's end mark.
+        let mut next = move || loop {
+            if let Some(batch) = stream.next() {
+                return batch.map(Some);
+            }
+            if stream.get_mut().fill_buf()?.is_empty() {
+                return Ok(None);
+            }
+            let mut rest = stored.cursor();
+            rest.seek(SeekFrom::Start(stream.get_mut().stream_position()?))?;
+            stream = StreamReader::try_new(BufReader::new(rest), None)?;
+        };
+        Ok((schema, Box::new(std::iter::from_fn(move || next().transpose()))))
     }
 }
 
@@ -75,7 +90,7 @@ impl Reader for Ipc {
     }
 
     fn jobs<'a>(&'a self, _: &'a Pass) -> Result<Jobs<'a>> {
-        Ok(self.layout.jobs(self.content.batches()?))
+        Ok(self.layout.jobs(self.content.batches()?.1))
     }
 
     fn remarks(&self, _: &Pass) -> Vec<Remark> {

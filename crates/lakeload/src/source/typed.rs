@@ -91,8 +91,10 @@ impl Layout {
                     cut: 0,
                 };
                 let (field, to) = (&self.fields[index], &self.types[index]);
-                let converted = normalizer.array(field, &array.slice(start, rows), to);
-                arrays.push(converted.map_err(|error| error.context(&self.name))?);
+                arrays.push(decode(&self.name, self.format, || {
+                    let converted = normalizer.array(field, &array.slice(start, rows), to);
+                    converted.map_err(|error| error.context(&self.name))
+                })?);
                 out.tally_cut_times(&self.columns[index].resolved.name, normalizer.cut);
             }
             let origin = Records {
