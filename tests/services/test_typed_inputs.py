@@ -152,6 +152,21 @@ def test_arrow_of_every_type(lakeload, new, compression):
     check(lakeload, "in", cases)
 
 
+def test_our_own_lzo_files_load(lakeload):
+    (lakeload.folder / "in.parquet").write_bytes(sample("parquet"))
+    lakeload("load", "in.parquet", "--into", "packed", "--compression", "lzo")
+    assert load(lakeload, "lake/default/packed/latest.parquet")[2].to_pylist() == ROWS
+
+
+def test_one_large_row_group_is_shared_among_threads_in_order(lakeload):
+    count = 100_001
+    table = pa.table({"id": range(count), "tags": [["x" * 100] * (i % 3) for i in range(count)]})
+    pq.write_table(table, lakeload.folder / "in.parquet")
+    args = ["in.parquet", "--threads", 3, "--memory-limit", "32MiB"]
+    assert load(lakeload, *args)[2].to_pydict() == table.to_pydict()
+    assert "record 32769," in lakeload("load", *args, "--type", "id=smallint", status=1).stderr
+
+
 def test_parquet_from_duckdb(lakeload):
     duckdb.sql(f"""
         COPY (SELECT '{UUID}'::uuid AS id, INTERVAL '14 months 3 days 1.5 seconds' AS span,

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{ArrowError, SchemaRef};
 use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_schema::{ArrowError, SchemaRef};
 
 use super::blob::{Blob, Ranged};
 use super::reader::{Found, Jobs, Pass, Reader, Remark, Setup};
@@ -61,7 +61,7 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 impl Content {
     fn batches(&self) -> Result<(SchemaRef, Batches)> {
         let stored = self.bytes.opened()?;
- let bytes = BufReader::new(stored.cursor());
+        let bytes = BufReader::new(stored.cursor());
         if self.is_file {
             let file = decode(&self.name, FORMAT, || FileReader::try_new(bytes, None))?;
             return Ok((file.schema(), Box::new(file)));
@@ -80,7 +80,10 @@ impl Content {
             rest.seek(SeekFrom::Start(stream.get_mut().stream_position()?))?;
             stream = StreamReader::try_new(BufReader::new(rest), None)?;
         };
-        Ok((schema, Box::new(std::iter::from_fn(move || next().transpose()))))
+        Ok((
+            schema,
+            Box::new(std::iter::from_fn(move || next().transpose())),
+        ))
     }
 }
 

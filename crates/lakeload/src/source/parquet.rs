@@ -1,18 +1,21 @@
 //! Parquet files. Each row group is a job.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::reader::Length;
 
-use super::blob::{Blob, Ranged};
+use super::blob::{Blob, Ranged, Store};
 use super::output::Output;
 use super::reader::{Found, Job, Jobs, Pass, Reader, Setup};
 use super::typed::{BATCH_ROWS, Layout, decode};
 use crate::error::{Error, Result};
 use crate::schema::arrow::parquet_view;
 use crate::storage::Chunks;
+use crate::write::{unpack_lzo, uses_lzo};
 
 const FORMAT: &str = "Parquet";
 /// Wide rows make shorter batches, of about this size.
@@ -53,49 +56,98 @@ impl Reader for Parquet {
     }
 
     fn jobs<'a>(&'a self, _: &'a Pass) -> Result<Jobs<'a>> {
-        let (chunks, view) = footer(&self.layout.name, &self.bytes)?;
-        self.layout.check(view.schema())?;
-        let mut next_record = 0u64;
-        let groups = 0..view.metadata().num_row_groups();
-        Ok(Box::new(groups.map(move |index| {
-            let (chunks, view, first) = (chunks.clone(), view.clone(), next_record);
-            let group = view.metadata().row_group(index);
-            next_record = first.saturating_add(group.num_rows().unsigned_abs());
-            Ok(Job::new(decoded_size(group), move |out| {
-                self.read(&chunks, &view, index, first, out)
+        let (chunks, view) = self.decodable()?;
+        let (setup, groups) = (&self.layout.setup, view.metadata().row_groups());
+        let (mut slices, mut first) = (Vec::new(), 0u64);
+        for (index, group) in groups.iter().enumerate() {
+            let (rows, bytes) = (group.num_rows().unsigned_abs(), decoded_size(group));
+            let idle = setup.context.threads.div_ceil(groups.len());
+            let count = idle.min(bytes / setup.job_bytes).max(1);
+            let bound = |slice: usize| rows.min(rows.div_ceil(count as u64) * slice as u64);
+            slices.extend((0..count).map(|slice| Slice {
+                group: index,
+                rows: bound(slice)..bound(slice + 1),
+                first,
+                bytes: bytes / count,
+            }));
+            first = first.saturating_add(rows);
+        }
+        Ok(Box::new(slices.into_iter().map(move |slice| {
+            let (chunks, view) = (chunks.clone(), view.clone());
+            Ok(Job::new(slice.bytes, move |out| {
+                self.read(&chunks, &view, &slice, out)
             }))
         })))
     }
 }
 
+/// A row group, or a share of a large one in a file that has too few for all threads.
+struct Slice {
+    group: usize,
+    rows: Range<u64>,
+    /// The index in the file of the row group's first record.
+    first: u64,
+    bytes: usize,
+}
+
 impl Parquet {
+    /// The file, or a plain copy if it has LZO pages, which the `parquet` crate cannot decode.
+    fn decodable(&self) -> Result<(Chunks, ArrowReaderMetadata)> {
+        let Layout { name, setup, .. } = &self.layout;
+        let (chunks, view) = footer(name, &self.bytes)?;
+        self.layout.check(view.schema())?;
+        if !uses_lzo(view.metadata()) {
+            return Ok((chunks, view));
+        }
+        let copy = unpack_lzo(&chunks).map_err(|error| error.context(name))?;
+        let length = copy.len();
+        footer(
+            name,
+            &Ranged::new(
+                name,
+                Store::Open(copy.into()),
+                length,
+                &setup.context.monitor,
+            ),
+        )
+    }
+
     fn read(
         &self,
         chunks: &Chunks,
         view: &ArrowReaderMetadata,
-        index: usize,
-        first: u64,
+        slice: &Slice,
         out: &mut Output,
     ) -> Result<()> {
-        let (name, group) = (&self.layout.name, view.metadata().row_group(index));
+        let (name, group) = (&self.layout.name, view.metadata().row_group(slice.group));
         let rows = group.num_rows().unsigned_abs();
         let row_bytes = (decoded_size(group) / rows.max(1) as usize).max(1);
         let chunks = chunks.row_group(group, &ProjectionMask::all());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, view.clone())
-            .with_row_groups(vec![index])
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, view.clone())
+            .with_row_groups(vec![slice.group])
             .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS));
+        let Range {
+            start: mut next,
+            end,
+        } = slice.rows;
+        if slice.rows != (0..rows) {
+            builder = builder
+                .with_offset(next as usize)
+                .with_limit((end - next) as usize);
+        }
         let mut batches = decode(name, FORMAT, || builder.build())?;
-        let mut done = 0;
         while let Some(batch) = decode(name, FORMAT, || batches.next().transpose())? {
             if !out.is_writing() {
                 return Ok(());
             }
-            self.layout.write(&batch, first + done, out)?;
-            done += batch.num_rows() as u64;
+            self.layout
+                .write(&batch, slice.first.saturating_add(next), out)?;
+            next += batch.num_rows() as u64;
         }
-        if done != rows {
+        if next != end {
             return Err(Error::input(format!(
-                "{name} is damaged: row group {index} holds {done} rows, but its footer says {rows}"
+                "{name} is damaged: row group {} holds {next} rows, but its footer says {rows}",
+                slice.group
             )));
         }
         Ok(())

@@ -70,6 +70,8 @@ pub(super) struct Pieces {
     /// How much of the buffer has been split, into `records`.
     at: usize,
     records: Vec<Range<u32>>,
+    /// The count of line ends before `at`, in JSON Lines.
+    lines: u64,
     start: Start,
     /// How the input ended. An error waits for the records before it.
     end: Option<Result<()>>,
@@ -93,6 +95,7 @@ impl Pieces {
             filled: 0,
             at: 0,
             records: Vec::new(),
+            lines: 0,
             start: Start::default(),
             end: None,
             pool: Pool::default(),
@@ -159,6 +162,7 @@ impl Pieces {
             self.add(line.at..line.at + record.len())?;
         }
         self.at = self.filled.min(end + 1);
+        self.lines += 1;
         Ok(found.is_some())
     }
 
@@ -214,7 +218,10 @@ impl Pieces {
             pool: self.pool.clone(),
         };
         self.start.offset += piece.length as u64;
-        self.start.lines += count_lines(piece.text());
+        self.start.lines = match self.walk {
+            Some(_) => self.start.lines + count_lines(piece.text()),
+            None => self.lines,
+        };
         self.start.record += piece.records.len() as u64;
         (self.filled, self.at) = (self.filled - self.at, 0);
         piece
