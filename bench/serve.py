@@ -136,8 +136,8 @@ def run(options: argparse.Namespace, folder: Path) -> bool:
         sys.exit(f"{tally.rows:,} rows were acknowledged, but the table has {stored['rows']:,}")
     rate, commits = tally.rows / took, len(tally.commits) / took
     centiles = statistics.quantiles(tally.latencies, n=100)
-    step = max(1, len(tally.resident) // WINDOWS)
-    starts = range(0, len(tally.resident) - step + 1, step)
+    step = -(-len(tally.resident) // WINDOWS)
+    starts = range(0, len(tally.resident), step)
     peaks = " ".join(f"{max(tally.resident[at : at + step]) / MIB:.0f}" for at in starts)
     print(f"{options.clients} clients, {options.batch:,} events a request, {took:.0f} s")
     print(f"lakeload load    {by_cli:,.0f} rows/s")

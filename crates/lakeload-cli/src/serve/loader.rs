@@ -8,7 +8,7 @@ use std::time::Duration;
 use lakeload::{Error, ErrorKind, LoadReport, Outcome, Strategy};
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Server;
 use super::body::Received;
@@ -70,6 +70,11 @@ impl Queue {
         })
     }
 
+    /// Waits until `count` jobs are there, but not past `deadline`.
+    async fn gather(&self, count: usize, deadline: Instant) {
+        while self.len() < count && timeout_at(deadline, self.arrived.notified()).await.is_ok() {}
+    }
+
     /// The first job, and those after it that fit in `room`. Jobs whose clients have gone are dropped.
     fn take(&self, room: Option<usize>) -> Vec<Waiting> {
         let mut waiting = self.waiting();
@@ -96,13 +101,14 @@ async fn run(server: Arc<Server>, endpoint: Arc<Endpoint>) {
     let (queue, interval) = (&endpoint.queue, server.limits.commit_interval);
     let appends = endpoint.strategy == Some(Strategy::Append);
     let room = appends.then_some((server.load_memory / GROUP_SHARE) as usize);
-    let mut next = Instant::now();
+    let (mut next, mut expected, mut patience) = (Instant::now(), 0, Instant::now());
     loop {
         while queue.len() == 0 {
             queue.arrived.notified().await;
             next = next.max(Instant::now() + LINGER.min(interval));
         }
         if appends {
+            queue.gather(expected, patience).await;
             sleep_until(next).await;
         }
         let _slot = server.loads.acquire().await;
@@ -111,6 +117,8 @@ async fn run(server: Arc<Server>, endpoint: Arc<Endpoint>) {
         if jobs.is_empty() {
             continue;
         }
+        let took_all = queue.len() == 0;
+        let answered = jobs.len();
         let shared = (server.clone(), endpoint.clone());
         let work = move || {
             let (server, endpoint) = shared;
@@ -121,13 +129,18 @@ async fn run(server: Arc<Server>, endpoint: Arc<Endpoint>) {
             let started = Instant::now();
             let answers = load(&server, &endpoint, jobs, grouped);
             record(&server, &endpoint, &answers, started.elapsed());
-            for (client, answer) in clients.into_iter().zip(answers) {
-                // A client that has gone learns the outcome by repeating its key.
-                let _ = client.send(answer);
-            }
+            answers
         };
-        // A panic drops the clients' senders, which tells them.
-        let _ = tokio::task::spawn_blocking(work).await;
+        // After a panic the clients' senders are dropped, which tells them.
+        let answers = tokio::task::spawn_blocking(work).await.unwrap_or_default();
+        // Clients tend to send again when answered. To start without them would give every other
+        // commit to a few stragglers.
+        expected = if took_all { answered + queue.len() } else { 0 };
+        patience = Instant::now() + interval / 2;
+        for (client, answer) in clients.into_iter().zip(answers) {
+            // A client that has gone learns the outcome by repeating its key.
+            let _ = client.send(answer);
+        }
     }
 }
 

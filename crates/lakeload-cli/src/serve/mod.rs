@@ -78,7 +78,7 @@ struct Limits {
     #[arg(long, value_name = "N", default_value_t = 512, value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
     /// The least time between two commits to an append dataset; requests gather meanwhile
-    #[arg(long, value_name = "SPAN", default_value = "125ms", value_parser = parse_wait)]
+    #[arg(long, value_name = "SPAN", default_value = "110ms", value_parser = parse_wait)]
     commit_interval: Duration,
     /// How long a client may send or take nothing
     #[arg(long, value_name = "SPAN", default_value = "20s", value_parser = parse_wait)]
