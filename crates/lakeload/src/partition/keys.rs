@@ -25,6 +25,8 @@ const DAYS: std::ops::Range<i64> = -719_528..2_932_897;
 const MICROS_A_DAY: i64 = 86_400_000_000;
 /// How many distinct values a [`Keyer`] remembers before it starts afresh.
 const MAX_REMEMBERED: usize = 1 << 16;
+/// Eleven years of days.
+const RECENT_SLOTS: usize = 1 << 12;
 
 /// Finds rows' partitions, and remembers the values that it has met so that each is spelled once.
 #[derive(Clone, Debug)]
@@ -47,6 +49,23 @@ struct Field {
     wide_values: HashMap<Box<[u8]>, i64>,
     /// From the earlier group and this field's code, if it is not null, to the new group.
     groups: HashMap<(u32, Option<i64>), u32>,
+    /// Some of those, each in the slot that its code's low bits give, so most rows need no hashing.
+    recent: Vec<Recent>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Recent {
+    code: i64,
+    earlier: u32,
+    group: u32,
+}
+
+impl Recent {
+    const NONE: Self = Self {
+        code: 0,
+        earlier: u32::MAX,
+        group: 0,
+    };
 }
 
 impl Keyer {
@@ -73,6 +92,7 @@ impl Keyer {
                     unit_micros,
                     wide_values: HashMap::default(),
                     groups: HashMap::default(),
+                    recent: vec![Recent::NONE; RECENT_SLOTS],
                 }),
             }
             keys.push((key.clone(), column));
@@ -128,6 +148,7 @@ impl Keyer {
         for field in &mut self.fields {
             field.wide_values.clear();
             field.groups.clear();
+            field.recent.fill(Recent::NONE);
         }
     }
 
@@ -159,9 +180,26 @@ impl Field {
         self.encode(array, codes);
         let nulls = array.nulls();
         for (row, (group, code)) in groups.iter_mut().zip(codes).enumerate() {
-            let code = nulls.is_none_or(|n| n.is_valid(row)).then_some(*code);
+            let (earlier, code) = (*group, *code);
+            let slot = (code as usize).wrapping_add(earlier as usize * 157) % RECENT_SLOTS;
+            let (recent, is_valid) = (
+                &mut self.recent[slot],
+                nulls.is_none_or(|n| n.is_valid(row)),
+            );
+            if is_valid && (recent.code, recent.earlier) == (code, earlier) {
+                *group = recent.group;
+                continue;
+            }
             let next = self.groups.len() as u32;
-            *group = *self.groups.entry((*group, code)).or_insert(next);
+            let key = (earlier, is_valid.then_some(code));
+            *group = *self.groups.entry(key).or_insert(next);
+            if is_valid {
+                *recent = Recent {
+                    code,
+                    earlier,
+                    group: *group,
+                };
+            }
         }
     }
 

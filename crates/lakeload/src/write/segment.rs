@@ -1,11 +1,15 @@
 //! Segments: one partition's share of some rows, packed small to wait in memory or on disk.
 //!
-//! A segment is its count of rows, then for each leaf the planes of its definitions, repetitions
-//! and values; text has a plane of lengths, then its bytes. A plane is a width, a count, the high
-//! bytes that its words share, and the low bytes of each. The format never outlives the process.
+//! A segment is its count of rows, then for each leaf its flags, the planes of its definitions and
+//! repetitions if it has levels, and the plane of its codes or values; text has a plane of lengths,
+//! then its bytes. A plane is a width, a count, the high bytes that its words share, and the low
+//! bytes of each. The format never outlives the process.
 
 use super::format::{Leaf, Rows, Texts, Values, Word, append_short};
 use crate::error::{Error, Result};
+
+const HAS_LEVELS: u8 = 1;
+const IS_CODED: u8 = 2;
 
 #[derive(Debug)]
 pub(super) struct Segment {
@@ -88,7 +92,10 @@ impl Cutter {
         self.rows.sort(present.len(), group_of);
         self.packed.clear();
         self.bounds = vec![0];
-        rows.leaves.iter().for_each(|leaf| self.pack(leaf));
+        for leaf in &mut rows.leaves {
+            leaf.settle();
+            self.pack(leaf);
+        }
         let row_bytes = rows.bytes().div_ceil(rows.count.max(1));
         rows.clear();
         let segments = (0..present.len()).map(|group| self.assemble(group, row_bytes));
@@ -114,7 +121,11 @@ impl Cutter {
             values = &self.values;
         }
         let (definitions, repetitions) = (plane(&leaf.definitions), plane(&leaf.repetitions));
+        let is_coded = !leaf.codes.is_empty();
+        let has_levels = !leaf.definitions.is_empty() || !leaf.repetitions.is_empty();
+        let flags = (u8::from(has_levels) * HAS_LEVELS) | (u8::from(is_coded) * IS_CODED);
         let pack_values: Packer<'_> = match &leaf.values {
+            _ if is_coded => plane(&leaf.codes),
             Values::Bits(words) => plane(words),
             Values::Narrow(words) => plane(words),
             Values::Wide(words) => plane(words),
@@ -122,8 +133,11 @@ impl Cutter {
             Values::Texts(texts) => text_planes(texts, &mut self.starts),
         };
         for group in 0..groups {
-            definitions(levels.items(group), &mut self.packed);
-            repetitions(levels.items(group), &mut self.packed);
+            self.packed.push(flags);
+            if has_levels {
+                definitions(levels.items(group), &mut self.packed);
+                repetitions(levels.items(group), &mut self.packed);
+            }
             pack_values(values.items(group), &mut self.packed);
             self.bounds.push(self.packed.len());
         }
@@ -212,9 +226,16 @@ pub(super) fn damaged() -> Error {
 fn unpack_leaf(input: &mut &[u8], leaf: &mut Leaf, definitions: &mut Vec<u8>) -> Option<()> {
     let before = leaf.levels();
     definitions.clear();
-    unpack_plane(input, definitions)?;
-    unpack_plane(input, &mut leaf.repetitions)?;
+    let flags = *input.split_off_first()?;
+    if flags & HAS_LEVELS != 0 {
+        unpack_plane(input, definitions)?;
+        unpack_plane(input, &mut leaf.repetitions)?;
+    }
+    if flags & IS_CODED == 0 {
+        leaf.spell_out();
+    }
     let added = match &mut leaf.values {
+        _ if flags & IS_CODED != 0 => unpack_plane(input, &mut leaf.codes)?,
         Values::Bits(words) => unpack_plane(input, words)?,
         Values::Narrow(words) => unpack_plane(input, words)?,
         Values::Wide(words) => unpack_plane(input, words)?,

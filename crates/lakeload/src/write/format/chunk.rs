@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::codec::Codec;
 use super::dictionary::Dictionary;
 use super::file::RowGroup;
-use super::rows::{Leaf, Rows, Values, append_short};
+use super::rows::{Leaf, Rows, Texts, Values, append_short};
 use super::schema::{Kind, LeafSchema, Schema};
 use super::thrift::{Struct, Value};
 use super::word::Word;
@@ -70,7 +70,7 @@ impl Encoder {
     pub fn encode(&mut self, schema: &Schema, rows: &mut Rows) -> Result<RowGroup> {
         self.pages.data = Vec::with_capacity(rows.bytes() / 3);
         self.pages.plain_bytes = 0;
-        let leaves = schema.leaves.iter().zip(&rows.leaves);
+        let leaves = schema.leaves.iter().zip(&mut rows.leaves);
         let chunks = leaves.map(|(schema, leaf)| self.chunk(schema, leaf));
         let chunks: Value = chunks.collect::<io::Result<_>>().map_err(failed)?;
         let metadata = Struct::new().with(1, chunks);
@@ -82,17 +82,18 @@ impl Encoder {
     }
 
     /// Adds one leaf's pages, and gives its `ColumnChunk`.
-    fn chunk(&mut self, schema: &LeafSchema, leaf: &Leaf) -> io::Result<Struct> {
+    fn chunk(&mut self, schema: &LeafSchema, leaf: &mut Leaf) -> io::Result<Struct> {
         let (start, plain_start) = (self.pages.data.len() as u64, self.pages.plain_bytes);
-        let encoded = match &leaf.values {
-            Values::Bits(words) => self.words(schema, leaf, words),
-            Values::Narrow(words) => self.words(schema, leaf, words),
-            Values::Wide(words) => self.words(schema, leaf, words),
-            Values::Widest(words) => self.words(schema, leaf, words),
-            Values::Texts(texts) => self.texts(schema, leaf, texts),
+        leaf.settle();
+        let encoded = match self.codes(schema, leaf) {
+            Some(encoded) => encoded,
+            None => {
+                leaf.spell_out();
+                self.values(schema, leaf)
+            }
         }?;
         let encoding = encoded.after_dictionary.map_or(PLAIN, |_| PLAIN_DICTIONARY);
-        let nulls = (leaf.levels() - leaf.values.len()) as u64;
+        let nulls = (leaf.levels() - leaf.count()) as u64;
         let mut metadata = Struct::new()
             .with(1, schema.kind.physical_type())
             .with(2, Value::from_iter([encoding, RLE]))
@@ -109,6 +110,31 @@ impl Encoder {
         Ok(Struct::new().with(2, 0_u64).with(3, metadata))
     }
 
+    /// Encodes a leaf that has only codes, if they make a dictionary.
+    fn codes(&mut self, schema: &LeafSchema, leaf: &Leaf) -> Option<io::Result<Encoded>> {
+        if !self.options.dictionaries || leaf.codes.is_empty() {
+            return None;
+        }
+        let codes = self.dictionary.of_codes(&leaf.codes)?;
+        Some(match schema.kind {
+            Kind::Text => {
+                let entries = leaf.coder.texts(&codes);
+                self.indexed_texts(schema, leaf, &entries.bytes, entries.spans().collect())
+            }
+            _ => self.indexed_words(schema, leaf, &leaf.coder.words(&codes)),
+        })
+    }
+
+    fn values(&mut self, schema: &LeafSchema, leaf: &Leaf) -> io::Result<Encoded> {
+        match &leaf.values {
+            Values::Bits(words) => self.words(schema, leaf, words),
+            Values::Narrow(words) => self.words(schema, leaf, words),
+            Values::Wide(words) => self.words(schema, leaf, words),
+            Values::Widest(words) => self.words(schema, leaf, words),
+            Values::Texts(texts) => self.texts(schema, leaf, texts),
+        }
+    }
+
     fn words<W: Word>(
         &mut self,
         schema: &LeafSchema,
@@ -116,11 +142,11 @@ impl Encoder {
         words: &[W],
     ) -> io::Result<Encoded> {
         let kind = schema.kind;
-        if self.options.dictionaries && kind != Kind::Boolean && self.dictionary.of_words(words) {
-            let entries: Vec<W> = self.dictionary.firsts.iter().map(|at| words[*at]).collect();
-            plain_words(kind, &entries, &mut self.pages.page);
-            let statistics = statistics::of_words(kind, entries.iter().copied());
-            return self.indexed(schema, leaf, statistics);
+        if self.options.dictionaries
+            && kind != Kind::Boolean
+            && let Some(entries) = self.dictionary.of_words(words)
+        {
+            return self.indexed_words(schema, leaf, &entries);
         }
         let values = |range: Range<usize>, page: &mut _| plain_words(kind, &words[range], page);
         (self.pages).add_data(schema, leaf, self.options.page_bytes, PLAIN, values)?;
@@ -130,19 +156,12 @@ impl Encoder {
         })
     }
 
-    fn texts(
-        &mut self,
-        schema: &LeafSchema,
-        leaf: &Leaf,
-        texts: &super::Texts,
-    ) -> io::Result<Encoded> {
+    fn texts(&mut self, schema: &LeafSchema, leaf: &Leaf, texts: &Texts) -> io::Result<Encoded> {
         let (kind, bytes) = (schema.kind, &texts.bytes);
         if self.options.dictionaries && self.dictionary.of_texts(texts) {
             let entries = self.dictionary.firsts.iter().zip(&self.dictionary.lengths);
             let entries = entries.map(|(start, length)| (*start, *length as usize));
-            plain_texts(bytes, entries.clone(), &mut self.pages.page);
-            let statistics = statistics::of_texts(kind, bytes, entries);
-            return self.indexed(schema, leaf, statistics);
+            return self.indexed_texts(schema, leaf, bytes, entries.collect());
         }
         let mut spans = texts.spans();
         let values = |range: Range<usize>, page: &mut _| {
@@ -155,14 +174,39 @@ impl Encoder {
         })
     }
 
+    fn indexed_words<W: Word>(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        entries: &[W],
+    ) -> io::Result<Encoded> {
+        plain_words(schema.kind, entries, &mut self.pages.page);
+        let statistics = statistics::of_words(schema.kind, entries.iter().copied());
+        self.indexed(schema, leaf, entries.len(), statistics)
+    }
+
+    /// The `entries` are spans of the `bytes`.
+    fn indexed_texts(
+        &mut self,
+        schema: &LeafSchema,
+        leaf: &Leaf,
+        bytes: &[u8],
+        entries: Vec<(usize, usize)>,
+    ) -> io::Result<Encoded> {
+        plain_texts(bytes, entries.iter().copied(), &mut self.pages.page);
+        let statistics = statistics::of_texts(schema.kind, bytes, entries.iter().copied());
+        self.indexed(schema, leaf, entries.len(), statistics)
+    }
+
     /// Adds the dictionary's page, whose values are in place, and the pages of its indexes.
     fn indexed(
         &mut self,
         schema: &LeafSchema,
         leaf: &Leaf,
+        entries: usize,
         statistics: Struct,
     ) -> io::Result<Encoded> {
-        let (entries, indexes) = (self.dictionary.firsts.len(), &self.dictionary.indexes);
+        let indexes = &self.dictionary.indexes;
         let header = Struct::new().with(1, entries as i32);
         (self.pages).add(DICTIONARY_PAGE, 7, header.with(2, PLAIN_DICTIONARY))?;
         let after_dictionary = Some(self.pages.data.len() as u64);

@@ -4,7 +4,9 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
+use super::key::TextKey;
 use super::rows::Texts;
+use super::statistics::bounds;
 use super::word::Word;
 
 /// Indexes are 16 bits, and one of their values marks a free slot.
@@ -14,8 +16,6 @@ const FREE: u16 = u16::MAX;
 const MAX_BYTES: usize = 1 << 20;
 /// Chunks with fewer values are not worth sampling: trying is as quick.
 const MIN_SAMPLED: usize = 256;
-/// The longest text that fits in a key beside its length.
-const MAX_INLINE: usize = 23;
 
 /// The dictionary of the chunk that was last given to it.
 #[derive(Debug, Default)]
@@ -44,16 +44,6 @@ impl<W: Word> Key for W {
     }
 }
 
-#[derive(Clone, Copy, Eq)]
-struct TextKey([u64; 3]);
-
-impl PartialEq for TextKey {
-    fn eq(&self, other: &Self) -> bool {
-        let ([a, b, c], [x, y, z]) = (self.0, other.0);
-        (a ^ x) | (b ^ y) | (c ^ z) == 0
-    }
-}
-
 impl Key for TextKey {
     fn hash(self, seed: u64) -> usize {
         let [a, b, c] = self.0;
@@ -69,71 +59,37 @@ fn fold(a: u64, b: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// For each length of text, the bits of a key that hold it.
-const MASKS: [[u64; 3]; MAX_INLINE + 1] = {
-    let mut masks = [[0; 3]; MAX_INLINE + 1];
-    let mut length = 1;
-    while length <= MAX_INLINE {
-        masks[length] = masks[length - 1];
-        masks[length][(length - 1) / 8] |= 0xff << ((length - 1) % 8 * 8);
-        length += 1;
-    }
-    masks
-};
-
-impl TextKey {
-    /// The key of the first `length` of `bytes`.
-    #[inline]
-    fn new(bytes: &[u8], length: usize, hasher: &RandomState) -> Self {
-        match bytes.first_chunk() {
-            Some(block) if length <= MAX_INLINE => Self::inline(block, length),
-            _ => Self::of_awkward(&bytes[..length], hasher),
-        }
-    }
-
-    #[inline]
-    fn inline(block: &[u8; MAX_INLINE + 1], length: usize) -> Self {
-        let (words, mask) = (block.as_chunks::<8>().0, MASKS[length]);
-        let word = |index: usize| u64::from_le_bytes(words[index]) & mask[index];
-        Self([word(0), word(1), word(2) | (length as u64) << 56])
-    }
-
-    #[inline(never)]
-    fn of_awkward(text: &[u8], hasher: &RandomState) -> Self {
-        if text.len() > MAX_INLINE {
-            return Self([hasher.hash_one(text), text.len() as u64, u64::MAX]);
-        }
-        let mut block = [0; MAX_INLINE + 1];
-        block[..text.len()].copy_from_slice(text);
-        Self::inline(&block, text.len())
-    }
-}
-
 impl Dictionary {
-    /// Builds the dictionary of `words`, unless it would not pay.
-    pub fn of_words<W: Word>(&mut self, words: &[W]) -> bool {
-        let limit = (words.len() / 2).min(MAX_ENTRIES);
+    /// Builds the dictionary of `codes` and gives its entries, unless it would not pay.
+    pub fn of_codes(&mut self, codes: &[u8]) -> Option<Vec<u8>> {
+        let entries = self.index_directly(codes.iter().map(|code| usize::from(*code)), 256)?;
+        Some(entries.into_iter().map(|code| code as u8).collect())
+    }
+
+    /// Builds the dictionary of `words` and gives its entries, unless it would not pay.
+    pub fn of_words<W: Word>(&mut self, words: &[W]) -> Option<Vec<W>> {
         if !self.repeats(words.len(), sample(words.len()).map(|at| words[at])) {
-            return false;
+            return None;
         }
-        let differing = words
-            .iter()
-            .fold(W::default(), |bits, w| bits | *w ^ words[0]);
-        match usize::try_from(differing.into()) {
-            Ok(differing) if differing < (8 * words.len()).min(1 << 18) => {
-                self.index_directly(words, differing, limit)
-            }
-            _ => {
-                let keys = words.iter().copied().enumerate();
-                self.index(words.len(), keys, limit, |_, _| true)
-            }
+        let [min, max] = bounds(words.iter().copied())?;
+        let span = max.into().abs_diff(min.into());
+        if span < (8 * words.len()).min(1 << 18) as u128 {
+            let above_min = words
+                .iter()
+                .map(|w| w.low().wrapping_sub(min.low()) as usize);
+            let entries = self.index_directly(above_min, span as usize + 1)?;
+            let word = |above: usize| W::truncate(min.into() + above as i128);
+            return Some(entries.into_iter().map(word).collect());
         }
+        let (keys, limit) = (words.iter().copied().enumerate(), limit(words.len()));
+        let is_built = self.index(words.len(), keys, limit, |_, _| true);
+        is_built.then(|| self.firsts.iter().map(|at| words[*at]).collect())
     }
 
     /// Builds the dictionary of `texts`, unless it would not pay.
     pub fn of_texts(&mut self, texts: &Texts) -> bool {
         let (count, bytes, hasher) = (texts.lengths.len(), &texts.bytes, self.hasher.clone());
-        let key = |(start, length): (usize, usize)| TextKey::new(&bytes[start..], length, &hasher);
+        let key = |span| TextKey::new(bytes, span, &hasher);
         let (mut passed, mut start) = (0, 0);
         let sampled = sample(count).map(|at| {
             let skipped = texts.lengths[passed..at].iter();
@@ -144,13 +100,12 @@ impl Dictionary {
         if !self.repeats(count, sampled) {
             return false;
         }
-        let limit = (count / 2).min(MAX_ENTRIES);
-        let limit = limit.min(MAX_BYTES / (bytes.len() / count + 4));
+        let limit = limit(count).min(MAX_BYTES / (bytes.len() / count + 4));
         let keys = texts.spans().map(|span| (span.0, key(span)));
         // Long texts with one digest are compared in full.
         let is_same = |(start, key): (usize, TextKey), first: usize| {
-            let length = key.0[1] as usize;
-            key.0[2] != u64::MAX || bytes[start..][..length] == bytes[first..][..length]
+            let is_same = |length| bytes[start..][..length] == bytes[first..][..length];
+            key.digested_length().is_none_or(is_same)
         };
         if !self.index(count, keys, limit, is_same) {
             return false;
@@ -182,23 +137,29 @@ impl Dictionary {
         (draws - self.firsts.len()) * 2 * distinct >= draws * draws
     }
 
-    /// For words that differ only in the low bits of `differing`: those bits are the slot.
-    fn index_directly<W: Word>(&mut self, words: &[W], differing: usize, limit: usize) -> bool {
-        self.start(words.len(), (differing + 1).next_power_of_two());
-        let (slots, firsts) = (&mut self.slots[..], &mut self.firsts);
-        let mask = slots.len() - 1;
-        for (at, (word, index)) in words.iter().zip(&mut self.indexes).enumerate() {
-            let slot = &mut slots[word.low() as usize & mask];
-            if *slot == FREE {
-                if firsts.len() == limit {
-                    return false;
-                }
-                *slot = firsts.len() as u16;
-                firsts.push(at);
-            }
-            *index = *slot;
+    /// Numbers the distinct ones of some numbers below `end` with no hashing, and gives them in order.
+    fn index_directly(
+        &mut self,
+        numbers: impl ExactSizeIterator<Item = usize> + Clone,
+        end: usize,
+    ) -> Option<Vec<usize>> {
+        self.slots.clear();
+        self.slots.resize(end, 0);
+        let slots = &mut self.slots[..];
+        numbers.clone().for_each(|number| slots[number] = 1);
+        let distinct = slots.iter().map(|slot| u32::from(*slot)).sum::<u32>() as usize;
+        if distinct > limit(numbers.len()) {
+            return None;
         }
-        true
+        let (mut entries, mut next) = (vec![0; distinct + 1], 0);
+        for (number, slot) in slots.iter_mut().enumerate() {
+            entries[next] = number;
+            next += usize::from(std::mem::replace(slot, next as u16));
+        }
+        entries.truncate(distinct);
+        self.indexes.clear();
+        self.indexes.extend(numbers.map(|number| slots[number]));
+        Some(entries)
     }
 
     /// Numbers the distinct ones of `count` keys, each given with its place. Fails past `limit`.
@@ -240,6 +201,11 @@ impl Dictionary {
         self.slots.clear();
         self.slots.resize(slots, FREE);
     }
+}
+
+/// The most entries that pay in a dictionary of `count` values.
+fn limit(count: usize) -> usize {
+    (count / 2).min(MAX_ENTRIES)
 }
 
 /// Adds an entry in a free slot. The table is kept sparse, so that look-ups seldom take a second step.

@@ -6,11 +6,13 @@
 //! dictionary encoding, and type-defined statistics for each column chunk.
 
 mod chunk;
+mod codebook;
 mod codec;
 mod dictionary;
 mod file;
 mod hybrid;
 mod join;
+mod key;
 mod lzo;
 mod rows;
 mod schema;

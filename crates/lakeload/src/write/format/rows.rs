@@ -1,6 +1,10 @@
 //! Rows in memory as Parquet sees them: for each leaf, its levels and the values that are not null.
 
+use super::codebook::Coder;
 use super::schema::{Kind, Schema};
+
+/// Each leaf that is coded takes some kilobytes on each thread.
+const MAX_CODED_LEAVES: usize = 512;
 
 /// Rows on their way to a row group. Clearing them keeps their memory.
 #[derive(Debug)]
@@ -18,6 +22,9 @@ pub(in crate::write) struct Leaf {
     /// Empty outside lists and maps. A 0 starts a row.
     pub repetitions: Vec<u8>,
     pub values: Values,
+    /// The values that come after `values`, as codes.
+    pub codes: Vec<u8>,
+    pub(super) coder: Coder,
 }
 
 #[derive(Debug)]
@@ -38,7 +45,7 @@ pub(in crate::write) struct Texts {
 
 impl Rows {
     pub fn new(schema: &Schema) -> Self {
-        let leaves = schema.leaves.iter().map(|leaf| Leaf {
+        let leaves = schema.leaves.iter().enumerate().map(|(index, leaf)| Leaf {
             max_definition: leaf.max_definition,
             definitions: Vec::new(),
             repetitions: Vec::new(),
@@ -49,6 +56,8 @@ impl Rows {
                 Kind::Decimal(_) => Values::Widest(Vec::new()),
                 Kind::Text | Kind::Binary => Values::Texts(Texts::default()),
             },
+            codes: Vec::new(),
+            coder: Coder::new(leaf.codebook.clone(), index < MAX_CODED_LEAVES),
         });
         Self {
             count: 0,
@@ -56,7 +65,7 @@ impl Rows {
         }
     }
 
-    /// The memory in use.
+    /// The memory in use, were no values held as codes.
     pub fn bytes(&self) -> usize {
         self.leaves.iter().map(Leaf::bytes).sum()
     }
@@ -69,7 +78,34 @@ impl Rows {
 
 impl Leaf {
     pub fn levels(&self) -> usize {
-        self.definitions.len().max(self.values.len())
+        self.definitions.len().max(self.count())
+    }
+
+    /// How many values are not null.
+    pub fn count(&self) -> usize {
+        self.values.len() + self.codes.len()
+    }
+
+    /// Turns the codes into values, so that more values can follow.
+    pub fn spell_out(&mut self) {
+        match &mut self.values {
+            _ if self.codes.is_empty() => {}
+            Values::Wide(words) => words.extend(self.coder.words(&self.codes)),
+            Values::Texts(texts) => {
+                let spelled = self.coder.texts(&self.codes);
+                texts.lengths.extend(spelled.lengths);
+                texts.bytes.extend(spelled.bytes);
+            }
+            Values::Bits(_) | Values::Narrow(_) | Values::Widest(_) => {}
+        }
+        self.codes.clear();
+    }
+
+    /// Leaves it with only values or only codes.
+    pub fn settle(&mut self) {
+        if self.values.len() > 0 {
+            self.spell_out();
+        }
     }
 
     /// Adds the definitions of values that were just added to a leaf that had `before` levels.
@@ -87,9 +123,12 @@ impl Leaf {
         let values = match &self.values {
             Values::Bits(words) => size_of_val(&words[..]),
             Values::Narrow(words) => size_of_val(&words[..]),
-            Values::Wide(words) => size_of_val(&words[..]),
+            Values::Wide(_) => size_of::<i64>() * self.count(),
             Values::Widest(words) => size_of_val(&words[..]),
-            Values::Texts(texts) => size_of_val(&texts.lengths[..]) + texts.bytes.len(),
+            Values::Texts(texts) => {
+                let coded = self.codes.len() * self.coder.longest_text();
+                size_of::<u32>() * self.count() + texts.bytes.len() + coded
+            }
         };
         self.definitions.len() + self.repetitions.len() + values
     }
@@ -97,6 +136,7 @@ impl Leaf {
     fn clear(&mut self) {
         self.definitions.clear();
         self.repetitions.clear();
+        self.codes.clear();
         match &mut self.values {
             Values::Bits(words) => words.clear(),
             Values::Narrow(words) => words.clear(),

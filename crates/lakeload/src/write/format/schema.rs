@@ -1,5 +1,8 @@
 //! A table's columns as a Parquet schema, and the leaves that hold its values.
 
+use std::sync::Arc;
+
+use super::codebook::Codebook;
 use super::thrift::{Struct, Value};
 use crate::error::{Error, Result};
 use crate::schema::{Column, ColumnType};
@@ -30,6 +33,7 @@ pub(super) struct LeafSchema {
     /// The definition level of a value that is not null.
     pub max_definition: u8,
     pub max_repetition: u8,
+    pub codebook: Arc<Codebook>,
 }
 
 /// The schema of a load's files.
@@ -93,6 +97,7 @@ impl Schema {
                     kind,
                     max_definition: count(OPTIONAL),
                     max_repetition: count(REPEATED),
+                    codebook: Arc::default(),
                 });
             }
         }

@@ -59,7 +59,11 @@ fn shred(array: &dyn Array, levels: Levels, leaves: &mut IterMut<'_, Leaf>) {
         shred_optional(map.values(), levels, leaves);
     } else if let Some(leaf) = leaves.next() {
         let before = leaf.levels();
-        append_values(array, &levels.reached, &mut leaf.values);
+        let uncoded = append_codes(array, &levels.reached, leaf);
+        if !uncoded.is_empty() {
+            leaf.spell_out();
+            append_values(array, uncoded, &mut leaf.values);
+        }
         leaf.define(before, &levels.definitions, levels.reached_count());
         leaf.repetitions.extend_from_slice(&levels.repetitions);
     }
@@ -139,6 +143,41 @@ impl Levels {
         inner.repetitions.truncate(at);
         inner
     }
+}
+
+/// Codes the values in as many of the ranges as it can, and gives the ranges that are left.
+fn append_codes<'a>(
+    array: &dyn Array,
+    at: &'a [Range<usize>],
+    leaf: &mut Leaf,
+) -> &'a [Range<usize>] {
+    fn words<T: ArrowPrimitiveType>(
+        array: &dyn Array,
+        at: &[Range<usize>],
+        leaf: &mut Leaf,
+        word: impl Fn(T::Native) -> i64,
+    ) -> usize {
+        let (values, Leaf { coder, codes, .. }) = (array.as_primitive::<T>().values(), leaf);
+        let add = |range: &Range<usize>| coder.add_words(&values[range.clone()], &word, codes);
+        at.iter().cloned().take_while(add).count()
+    }
+    let coded = match (&leaf.values, array.data_type()) {
+        _ if !leaf.coder.is_open() => 0,
+        (_, DataType::Int64) => words::<Int64Type>(array, at, leaf, |v| v),
+        (_, DataType::Float64) => words::<Float64Type>(array, at, leaf, |v| v.to_bits() as i64),
+        (_, DataType::Timestamp(..)) => words::<TimestampMicrosecondType>(array, at, leaf, |v| v),
+        (Values::Wide(_), _) => words::<Decimal128Type>(array, at, leaf, |v| v as i64),
+        (_, DataType::Utf8) => {
+            let (texts, Leaf { coder, codes, .. }) = (array.as_string::<i32>(), leaf);
+            let add = |range: &Range<usize>| {
+                let offsets = &texts.value_offsets()[range.start..=range.end];
+                coder.add_texts(offsets, texts.value_data(), codes)
+            };
+            at.iter().cloned().take_while(add).count()
+        }
+        _ => 0,
+    };
+    &at[coded..]
 }
 
 fn append_values(array: &dyn Array, at: &[Range<usize>], values: &mut Values) {

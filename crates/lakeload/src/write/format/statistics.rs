@@ -27,7 +27,7 @@ pub(super) fn of_words<W: Word>(kind: Kind, words: impl Iterator<Item = W> + Clo
     statistics
 }
 
-fn bounds<T: Ord + Copy>(mut values: impl Iterator<Item = T>) -> Option<[T; 2]> {
+pub(super) fn bounds<T: Ord + Copy>(mut values: impl Iterator<Item = T>) -> Option<[T; 2]> {
     let first = values.next()?;
     Some(values.fold([first; 2], |[min, max], v| [min.min(v), max.max(v)]))
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, BooleanArray, Int32Array, StringArray};
+use arrow_array::{ArrayRef, BooleanArray, Int32Array, Int64Array, StringArray};
 use arrow_select::filter::filter_record_batch;
 
 use super::data::{TYPES, columns};
@@ -90,6 +90,36 @@ fn a_partition_has_one_file_in_input_order_however_little_memory_there_is() {
         }
     }
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 3 * 21);
+}
+
+#[test]
+fn values_survive_when_a_column_outgrows_its_codes() {
+    let rng = &mut Rng::with_seed(8);
+    let mut spec = by_first(&["int", "bigint", "string", "string"]);
+    // With each part there are more values, and longer ones, which differ only in their last byte.
+    let part = |part: i64| {
+        let numbers: Vec<_> = (0..600).map(|_| rng.i64(-1..part * 12)).collect();
+        let texts = |text: &dyn Fn(i64) -> String| {
+            let texts = numbers.iter().map(|n| (*n >= 0).then(|| text(*n)));
+            Arc::new(texts.collect::<StringArray>())
+        };
+        let arrays: Vec<ArrayRef> = vec![
+            Arc::new(Int32Array::from_iter_values((0..600).map(|row| row % 3))),
+            Arc::new(Int64Array::from_iter_values(
+                numbers.iter().map(|n| n << 50),
+            )),
+            texts(&|n| n.to_string()),
+            texts(&|n| "\0".repeat(n as usize / 12) + ["", "a", "b"][n as usize % 3]),
+        ];
+        RecordBatch::try_new(arrow_schema(&spec.columns), arrays).unwrap()
+    };
+    let parts: Vec<_> = (0..28).chain(0..4).map(part).collect();
+    for (threads, memory) in [(1, 0), (3, 100_000), (3, 1 << 30)] {
+        (spec.threads, spec.memory, spec.prefix) = (threads, memory, memory.to_string());
+        assert_eq!(check_partitions(&spec, &parts).len(), 3);
+    }
+    let whole = super::spec(spec.columns);
+    assert_same(&read(one_file(&whole, &parts)), &joined(&parts), "one file");
 }
 
 #[test]
