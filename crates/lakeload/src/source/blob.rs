@@ -14,7 +14,7 @@ use crate::monitor::Monitor;
 use crate::storage::Location;
 
 /// A stream up to this size stays in memory; a longer one goes to a temporary file.
-const SPOOL_IN_MEMORY: u64 = 1 << 20;
+const SPOOL_IN_MEMORY: usize = 1 << 20;
 /// A remote stream is fetched in ranges that double between these sizes.
 const REMOTE_RANGES: Range<u64> = (128 << 10)..(16 << 20);
 
@@ -138,41 +138,15 @@ impl Ranged {
 
     /// Keeps a stream's content, in a file with no name unless it is short.
     pub(super) fn spool(name: &str, mut stream: impl Read, monitor: &Monitor) -> Result<Self> {
-        let no_room = |error| {
-            let context = format!(
-                "cannot keep a copy of {name} in {} (TMPDIR sets the folder)",
-                std::env::temp_dir().display()
-            );
-            Error::wrap(ErrorKind::Unavailable, context, error)
-        };
-        let mut fill = |block: &mut Vec<u8>| {
-            monitor.check()?;
-            block.clear();
-            let read = stream.by_ref().take(SPOOL_IN_MEMORY).read_to_end(block);
-            read.map(|count| count as u64)
-                .map_err(|error| read_error(name, error))
-        };
-        let mut block = Vec::new();
-        let mut length = fill(&mut block)?;
-        if length < SPOOL_IN_MEMORY {
-            return Ok(Self::new(
-                name,
-                Store::Memory(block.into()),
-                length,
-                monitor,
-            ));
+        let (mut spool, mut block) = (Spool::new(name, monitor), vec![0; 64 << 10]);
+        loop {
+            match stream.read(&mut block) {
+                Ok(0) => return spool.finish(),
+                Ok(count) => spool.push(&block[..count])?,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(read_error(name, error)),
+            }
         }
-        let mut file = tempfile::tempfile().map_err(no_room)?;
-        while !block.is_empty() {
-            file.write_all(&block).map_err(no_room)?;
-            length += fill(&mut block)?;
-        }
-        Ok(Self::new(
-            name,
-            Store::Open(Arc::new(file)),
-            length,
-            monitor,
-        ))
     }
 
     pub(super) fn len(&self) -> u64 {
@@ -258,6 +232,59 @@ impl Ranged {
             "{} changed while it was being read; load it again",
             self.name
         ))
+    }
+}
+
+/// Gathers bytes in memory, and in a file with no name once they are many.
+pub(super) struct Spool {
+    name: String,
+    monitor: Monitor,
+    pending: Vec<u8>,
+    file: Option<File>,
+    length: u64,
+}
+
+impl Spool {
+    pub(super) fn new(name: &str, monitor: &Monitor) -> Self {
+        Self {
+            name: name.into(),
+            monitor: monitor.clone(),
+            pending: Vec::new(),
+            file: None,
+            length: 0,
+        }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        self.monitor.check()?;
+        self.pending.extend_from_slice(bytes);
+        self.length += bytes.len() as u64;
+        if self.pending.len() >= SPOOL_IN_MEMORY {
+            self.file = Some(self.flush()?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Result<Ranged> {
+        let store = match self.file {
+            Some(_) => Store::Open(Arc::new(self.flush()?)),
+            None => Store::Memory(self.pending.into()),
+        };
+        Ok(Ranged::new(&self.name, store, self.length, &self.monitor))
+    }
+
+    fn flush(&mut self) -> Result<File> {
+        let file = self.file.take().map_or_else(tempfile::tempfile, Ok);
+        let written = file.and_then(|mut file| file.write_all(&self.pending).map(|()| file));
+        self.pending.clear();
+        written.map_err(|error| {
+            let (name, folder) = (&self.name, std::env::temp_dir());
+            let context = format!(
+                "cannot keep a copy of {name} in {} (TMPDIR sets the folder)",
+                folder.display()
+            );
+            Error::wrap(ErrorKind::Unavailable, context, error)
+        })
     }
 }
 

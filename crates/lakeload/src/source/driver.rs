@@ -12,7 +12,7 @@ use super::output::Tallies;
 use super::reader::{Reader, Remark, Setup};
 use super::run::run;
 use super::summary::summarise;
-use super::{Context, Input, Scan, Sink, batches, detect, postgres, sqlite};
+use super::{Context, Format, Input, Origins, Scan, Sink, batches, detect, postgres, sqlite};
 use crate::error::{Error, Result};
 use crate::schema::scalar::Calendar;
 use crate::schema::{Expectations, InputColumn};
@@ -43,7 +43,11 @@ struct Prepared {
 
 impl Source {
     /// Finds the inputs and spools streams.
-    pub(crate) fn open(input: Input, context: Context) -> Result<Self> {
+    pub(crate) fn open(input: Input, mut context: Context) -> Result<Self> {
+        if matches!(input.0, Origins::Records(..)) {
+            context.options.format = Some(Format::JsonLines);
+            context.options.encoding = Some("utf-8".into());
+        }
         let options = &context.options;
         let calendar = Calendar::new(options.date_format.as_deref(), options.timezone.as_deref())?;
         detect::check_options(options)?;
@@ -68,6 +72,9 @@ impl Source {
     /// A digest of the inputs' content, or `None` for databases and batches. It does not depend on
     /// the inputs' names, order or compression.
     pub(crate) fn digest(&mut self) -> Result<Option<String>> {
+        if self.inputs.record_types.is_some() {
+            return Ok(None);
+        }
         self.context.monitor.start_pass(self.inputs.bytes());
         let mut digests = Vec::new();
         for item in &self.inputs.items {
@@ -93,7 +100,8 @@ impl Source {
         let share = SAMPLE_BYTES / self.inputs.items.len().max(1);
         let setup = Arc::new(Setup {
             context: self.context.clone(),
-            expectations,
+            expectations: expectations
+                .suggesting(self.inputs.record_types.as_deref().unwrap_or_default()),
             calendar: self.calendar.clone(),
             sample_bytes: share.max(LEAST_SAMPLE_BYTES).min(job_bytes),
             job_bytes,

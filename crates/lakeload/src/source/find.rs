@@ -18,11 +18,13 @@ use super::unpack::unpack;
 use super::{Context, Input, Origins};
 use crate::error::{Error, Result, quoted};
 use crate::partition::parse_path;
+use crate::schema::Column;
 use crate::storage::{Location, each};
 
 /// A remote object up to this size is fetched once and kept, while memory allows.
 const SMALL_OBJECT: u64 = 1 << 20;
 const STDIN: &str = "standard input";
+const RECORDS: &str = "records";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 const GLOB: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -53,6 +55,8 @@ pub(super) struct Item {
 pub(super) struct Inputs {
     pub items: Vec<Item>,
     pub remarks: Vec<Remark>,
+    /// Set for [`Input::records`].
+    pub record_types: Option<Vec<Column>>,
     /// The local files, as they were when found.
     stamps: Vec<(PathBuf, Metadata)>,
 }
@@ -97,6 +101,10 @@ impl Inputs {
             }
             Origins::Reader(name, reader) => {
                 finder.add(&name, Ranged::spool(&name, reader, monitor)?, &[])?
+            }
+            Origins::Records(lines, types) => {
+                finder.add(RECORDS, Ranged::spool(RECORDS, lines, monitor)?, &[])?;
+                finder.found.record_types = Some(types);
             }
             Origins::Batches(batches) => finder.add_unnamed(Content::Batches(Some(batches))),
         }

@@ -11,6 +11,8 @@ mod detect;
 mod driver;
 mod excel;
 mod find;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod harness;
 mod ipc;
 mod json;
 mod output;
@@ -31,6 +33,7 @@ use bytes::Bytes;
 
 use crate::error::{Fault, Result};
 use crate::monitor::Monitor;
+use crate::schema::Column;
 use crate::storage::Storage;
 pub(crate) use driver::Source;
 
@@ -95,6 +98,7 @@ enum Origins {
     Paths(Vec<String>),
     Bytes(String, Bytes),
     Reader(String, Box<dyn Read + Send>),
+    Records(Box<dyn Read + Send>, Vec<Column>),
     Batches(Box<dyn RecordBatchReader + Send>),
 }
 
@@ -119,6 +123,13 @@ impl Input {
         Self(Origins::Reader(name.into(), Box::new(reader)))
     }
 
+    /// Records that a program writes as JSON Lines. `types` are for columns whose type JSON cannot
+    /// show, such as decimals, and hold where the values fit them. As with batches, a repeated load
+    /// id is not checked against the content.
+    pub fn records(json_lines: impl Read + Send + 'static, types: Vec<Column>) -> Self {
+        Self(Origins::Records(Box::new(json_lines), types))
+    }
+
     /// Arrow record batches.
     pub fn batches(batches: impl RecordBatchReader + Send + 'static) -> Self {
         Self(Origins::Batches(Box::new(batches)))
@@ -136,7 +147,7 @@ impl Input {
                 _ => None,
             },
             Origins::Bytes(name, _) | Origins::Reader(name, _) => detect::stem(name),
-            Origins::Batches(_) => None,
+            Origins::Records(..) | Origins::Batches(_) => None,
         }
     }
 }

@@ -146,10 +146,16 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         return Some(false);
     }
     // All is text. One cell above it may be a title, or the header of a single column.
+    let margin = header
+        .cells
+        .iter()
+        .take_while(|cell| cell.is_empty())
+        .count();
     let is_title = |row: &Row| {
-        let is_padded = row.width > 1;
-        let is_prose = row.cells[0].contains(' ');
-        row.cells.len() == 1
+        let is_padded = row.width > row.cells.len();
+        let is_prose = row.cells.iter().any(|cell| cell.contains(' '));
+        row.filled() == 1
+            && row.cells.len() <= margin + 1
             && (is_prose
                 || if is_padded {
                     row.width > 2

@@ -3,6 +3,7 @@
 //! [`layout`] finds the dialect and the header. Chunks of whole records then go to all threads,
 //! where [`records`] finds the cells of a batch and [`column`] converts them a column at a time.
 
+mod batch;
 mod chunk;
 mod column;
 mod dialect;
@@ -12,6 +13,9 @@ mod quick;
 mod records;
 mod scan;
 mod seen;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex};
 

@@ -1,0 +1,96 @@
+//! Reads inputs into memory with no lake, for tests and fuzzing.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use arrow_array::{Array, RecordBatch};
+use arrow_cast::display::array_value_to_string;
+
+use super::run::lock;
+use super::{Context, Input, InputOptions, Origin, PartSink, Scan, Sink, Source};
+use crate::error::{Fault, Result};
+use crate::monitor::Monitor;
+use crate::schema::Expectations;
+use crate::storage::Storage;
+
+/// All that a source gave.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Loaded {
+    /// Each as `name type`.
+    pub columns: Vec<String>,
+    /// Each row's line, and its values as text.
+    pub rows: Vec<(Option<u64>, Vec<Option<String>>)>,
+    /// Each rejected record's fault and text.
+    pub rejects: Vec<(Fault, String)>,
+    pub warnings: Vec<String>,
+}
+
+/// Reads `input` in jobs of about `job_bytes`, rejecting whatever can be rejected.
+pub(crate) fn read(
+    input: Input,
+    options: &InputOptions,
+    threads: usize,
+    job_bytes: usize,
+) -> Result<Loaded> {
+    let context = Context {
+        options: options.clone(),
+        storage: Storage::default(),
+        threads,
+        memory: job_bytes * threads * 2,
+        monitor: Monitor::default(),
+    };
+    let mut source = Source::open(input, context)?;
+    source.prepare(Expectations::default())?;
+    let mut parts = Parts::default();
+    while source.scan(&parts)? == Scan::Widened {
+        parts = Parts::default();
+    }
+    let columns = source.columns().iter().map(|input| &input.column);
+    let mut loaded = Loaded {
+        columns: columns
+            .map(|column| format!("{} {}", column.name, column.column_type))
+            .collect(),
+        warnings: source.warnings(),
+        ..Loaded::default()
+    };
+    for part in std::mem::take(&mut *lock(&parts.0)).into_values() {
+        loaded.rows.extend(part.rows);
+        loaded.rejects.extend(part.rejects);
+    }
+    Ok(loaded)
+}
+
+#[derive(Default)]
+struct Parts(Mutex<BTreeMap<u64, Loaded>>);
+
+struct Part<'a>(&'a Parts, u64, Loaded);
+
+impl Sink for Parts {
+    fn part(&self, index: u64) -> Result<Box<dyn PartSink + '_>> {
+        Ok(Box::new(Part(self, index, Loaded::default())))
+    }
+}
+
+impl PartSink for Part<'_> {
+    fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
+        for row in 0..batch.num_rows() {
+            let values = batch.columns().iter().map(|array| {
+                let text =
+                    || array_value_to_string(array, row).unwrap_or_else(|error| error.to_string());
+                array.is_valid(row).then(text)
+            });
+            self.2.rows.push((origin.place(row).line, values.collect()));
+        }
+        Ok(())
+    }
+
+    fn reject(&mut self, fault: Fault, raw: &str, _: bool) -> Result<()> {
+        self.2.rejects.push((fault, raw.into()));
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        lock(&self.0.0).insert(self.1, self.2);
+        Ok(())
+    }
+}
