@@ -5,6 +5,9 @@ mod catalog;
 mod dataset;
 mod definition;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod lake;
 mod load;
 mod log;

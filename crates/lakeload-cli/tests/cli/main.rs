@@ -5,6 +5,7 @@ mod support;
 mod definitions;
 mod docs;
 mod examples;
+mod inputs;
 mod read;
 mod rejects;
 mod retention;

@@ -186,7 +186,7 @@ fn is_json(start: &[u8], named_csv: bool) -> bool {
     let solid: Vec<u8> = start
         .iter()
         .copied()
-        .filter(|byte| !byte.is_ascii_whitespace())
+        .filter(|byte| !byte.is_ascii_whitespace() && *byte != 0x1E)
         .take(3)
         .collect();
     match solid[..] {

@@ -18,7 +18,13 @@ struct Table {
 }
 
 fn table_of(lake: &TestLake, report: LoadReport) -> Table {
-    let values = |row: &Value| row.as_object().unwrap().values().cloned().collect::<Value>();
+    let values = |row: &Value| {
+        row.as_object()
+            .unwrap()
+            .values()
+            .cloned()
+            .collect::<Value>()
+    };
     Table {
         columns: lake.columns("t").join(", "),
         rows: lake.rows("t").iter().map(values).collect(),
@@ -38,24 +44,41 @@ fn load(content: impl AsRef<[u8]>, settings: Settings) -> Table {
 #[track_caller]
 fn check(content: &str, settings: Settings, columns: &str, rows: Value, says: &str) {
     let table = load(content, settings);
-    assert_eq!((table.columns.as_str(), &table.rows), (columns, &rows), "{}", table.said);
+    assert_eq!(
+        (table.columns.as_str(), &table.rows),
+        (columns, &rows),
+        "{}",
+        table.said
+    );
     assert!(table.said.contains(says), "{}", table.said);
-    assert!(!says.is_empty() || table.warnings.is_empty(), "{}", table.said);
+    assert!(
+        !says.is_empty() || table.warnings.is_empty(),
+        "{}",
+        table.said
+    );
 }
 
 #[track_caller]
 fn refused(content: impl AsRef<[u8]>, settings: Settings, says: &[&str]) {
     let lake = TestLake::new();
-    let message = lake.load("t.csv", content, settings).unwrap_err().to_string();
+    let message = lake
+        .load("t.csv", content, settings)
+        .unwrap_err()
+        .to_string();
     assert!(says.iter().all(|part| message.contains(part)), "{message}");
-    assert_eq!(lake.lake.describe("t").unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(
+        lake.lake.describe("t").unwrap_err().kind(),
+        ErrorKind::NotFound
+    );
 }
 
 const CLEAN: &str = "id,name,price,day\n1,Zoë,1234.5,2024-01-31\n2,\"Lee, Jo\",0.25,2024-02-01\n";
 
 #[test]
 fn a_file_as_people_save_it_gives_the_table_of_the_clean_one() {
-    let utf16 = |bytes: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let utf16 = |bytes: fn(u16) -> [u8; 2], text: &str| {
+        text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
+    };
     let tabs = "id\tname\tprice\tday\n1\tZoë\t1234.5\t2024-01-31\n2\tLee, Jo\t0.25\t2024-02-01\n";
     let texts = [
         (format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")), ""),
@@ -82,74 +105,230 @@ fn a_file_as_people_save_it_gives_the_table_of_the_clean_one() {
         ("id,name,price,day\n\"1\",\"Zoë\",\"1,234.50\",\"1/31/2024\"\n\"2\",\"Lee, Jo\",\"2.5E-1\",\"2/1/2024\"".into(), "thousands"),
     ];
     let encoded = [
-        (utf16(u16::to_le_bytes, &format!("\u{feff}{tabs}")), "UTF-16LE"),
+        (
+            utf16(u16::to_le_bytes, &format!("\u{feff}{tabs}")),
+            "UTF-16LE",
+        ),
         (utf16(u16::to_be_bytes, CLEAN), "UTF-16BE"),
         (CLEAN.chars().map(|c| c as u8).collect(), "windows-1252"),
     ];
     let clean = load(CLEAN, &[]);
-    assert_eq!(clean.columns, "id bigint, name string, price double, day date");
-    assert_eq!(clean.rows, json!([[1, "Zoë", 1234.5, "2024-01-31"], [2, "Lee, Jo", 0.25, "2024-02-01"]]));
-    for (content, says) in texts.map(|(text, says)| (text.into_bytes(), says)).into_iter().chain(encoded) {
+    assert_eq!(
+        clean.columns,
+        "id bigint, name string, price double, day date"
+    );
+    assert_eq!(
+        clean.rows,
+        json!([
+            [1, "Zoë", 1234.5, "2024-01-31"],
+            [2, "Lee, Jo", 0.25, "2024-02-01"]
+        ])
+    );
+    for (content, says) in texts
+        .map(|(text, says)| (text.into_bytes(), says))
+        .into_iter()
+        .chain(encoded)
+    {
         let (table, shown) = (load(&content, &[]), String::from_utf8_lossy(&content));
-        assert_eq!((&table.columns, &table.rows), (&clean.columns, &clean.rows), "{shown}");
-        assert!(table.said.contains(says) && table.warnings.is_empty(), "{shown}: {}", table.said);
+        assert_eq!(
+            (&table.columns, &table.rows),
+            (&clean.columns, &clean.rows),
+            "{shown}"
+        );
+        assert!(
+            table.said.contains(says) && table.warnings.is_empty(),
+            "{shown}: {}",
+            table.said
+        );
     }
 }
 
 #[test]
 fn values_that_a_type_would_change_stay_text() {
-    let rows = json!([["007", "+44", "0x1F", "T", "yes", " a ", true], ["1", "1", "1", "F", "no", "b", false]]);
+    let rows = json!([
+        ["007", "+44", "0x1F", "T", "yes", " a ", true],
+        ["1", "1", "1", "F", "no", "b", false]
+    ]);
     let columns = "a string, b string, c string, d string, e string, f string, g boolean";
-    check("a,b,c,d,e,f,g\n007,+44,0x1F,T,yes, a ,TRUE\n1,1,1,F,no,b,False\n", &[], columns, rows, "");
-    check("a,b\n1,x\nabout 2,y\n", &[], "a string, b string", json!([["1", "x"], ["about 2", "y"]]), "\"about 2\" on line 3");
+    check(
+        "a,b,c,d,e,f,g\n007,+44,0x1F,T,yes, a ,TRUE\n1,1,1,F,no,b,False\n",
+        &[],
+        columns,
+        rows,
+        "",
+    );
+    check(
+        "a,b\n1,x\nabout 2,y\n",
+        &[],
+        "a string, b string",
+        json!([["1", "x"], ["about 2", "y"]]),
+        "\"about 2\" on line 3",
+    );
 }
 
 #[test]
 fn null_words_are_null_only_beside_other_types() {
-    let rows = json!([[1, "NA", "", "NULL"], [null, "EU", null, "NULL"], [null, "\\N", "x", null]]);
+    let rows = json!([
+        [1, "NA", "", "NULL"],
+        [null, "EU", null, "NULL"],
+        [null, "\\N", "x", null]
+    ]);
     let columns = "n bigint, region string, note string, w string";
-    check("n,region,note,w\n1,NA,\"\",NULL\nNA,EU,,NULL\n\"\",\\N,x,\n", &[], columns, rows, "column n: NA was read as null");
+    check(
+        "n,region,note,w\n1,NA,\"\",NULL\nNA,EU,,NULL\n\"\",\\N,x,\n",
+        &[],
+        columns,
+        rows,
+        "column n: NA was read as null",
+    );
     let settings = [("null-value", "-999"), ("null-value", "?")];
-    check("n,s\n-999,?\n2,b\n", &settings, "n bigint, s string", json!([[null, null], [2, "b"]]), "");
+    check(
+        "n,s\n-999,?\n2,b\n",
+        &settings,
+        "n bigint, s string",
+        json!([[null, null], [2, "b"]]),
+        "",
+    );
 }
 
 #[test]
 fn the_file_settles_the_decimal_mark_or_the_column_stays_text() {
-    check("a;b\n1.234;2,5\n", &[], "a bigint, b double", json!([[1234, 2.5]]), "decimal comma");
-    check("a;b\n1,234;2,5\n", &[], "a double, b double", json!([[1.234, 2.5]]), "decimal comma");
-    check("a;b\n1,234;2.5\n", &[], "a bigint, b double", json!([[1234, 2.5]]), "thousands");
-    check("a;b\n1,234;x\n", &[], "a string, b string", json!([["1,234", "x"]]), "--decimal-comma");
-    check("a;b\n1.234;x\n", &[], "a double, b string", json!([[1.234, "x"]]), "--decimal-comma");
-    check("a;b\n1,5;x\n2.5;y\n", &[], "a string, b string", json!([["1,5", "x"], ["2.5", "y"]]), "line 3");
-    check("a,b\n\"1,234\",x\n", &[], "a bigint, b string", json!([[1234, "x"]]), "thousands");
-    check("a,b\n\"1,2\",x\n", &[], "a string, b string", json!([["1,2", "x"]]), "--decimal-comma");
-    check("a,b\n\"1,2\",1.234\n", &[("decimal-comma", "true")], "a double, b bigint", json!([[1.2, 1234]]), "");
-    check("a\n1,5\n2\n3,25\n", &[], "a double", json!([[1.5], [2.0], [3.25]]), "decimal comma");
-    refused("a;b\n1,234;x\n", &[("type", "a=double")], &["line 2", "column a", "--decimal-comma"]);
+    check(
+        "a;b\n1.234;2,5\n",
+        &[],
+        "a bigint, b double",
+        json!([[1234, 2.5]]),
+        "decimal comma",
+    );
+    check(
+        "a;b\n1,234;2,5\n",
+        &[],
+        "a double, b double",
+        json!([[1.234, 2.5]]),
+        "decimal comma",
+    );
+    check(
+        "a;b\n1,234;2.5\n",
+        &[],
+        "a bigint, b double",
+        json!([[1234, 2.5]]),
+        "thousands",
+    );
+    check(
+        "a;b\n1,234;x\n",
+        &[],
+        "a string, b string",
+        json!([["1,234", "x"]]),
+        "--decimal-comma",
+    );
+    check(
+        "a;b\n1.234;x\n",
+        &[],
+        "a double, b string",
+        json!([[1.234, "x"]]),
+        "--decimal-comma",
+    );
+    check(
+        "a;b\n1,5;x\n2.5;y\n",
+        &[],
+        "a string, b string",
+        json!([["1,5", "x"], ["2.5", "y"]]),
+        "line 3",
+    );
+    check(
+        "a,b\n\"1,234\",x\n",
+        &[],
+        "a bigint, b string",
+        json!([[1234, "x"]]),
+        "thousands",
+    );
+    check(
+        "a,b\n\"1,2\",x\n",
+        &[],
+        "a string, b string",
+        json!([["1,2", "x"]]),
+        "--decimal-comma",
+    );
+    check(
+        "a,b\n\"1,2\",1.234\n",
+        &[("decimal-comma", "true")],
+        "a double, b bigint",
+        json!([[1.2, 1234]]),
+        "",
+    );
+    check(
+        "a\n1,5\n2\n3,25\n",
+        &[],
+        "a double",
+        json!([[1.5], [2.0], [3.25]]),
+        "decimal comma",
+    );
+    refused(
+        "a;b\n1,234;x\n",
+        &[("type", "a=double")],
+        &["line 2", "column a", "--decimal-comma"],
+    );
 }
 
 #[test]
 fn the_column_settles_the_order_of_a_date_or_stays_text() {
     let text = "d,n\n03/04/2025,1\n";
-    check(text, &[], "d string, n bigint", json!([["03/04/2025", 1]]), "--date-format");
-    check(text, &[("date-format", "%m/%d/%Y")], "d date, n bigint", json!([["2025-03-04", 1]]), "");
-    refused(text, &[("type", "d=date")], &["line 2", "03/04/2025", "--date-format"]);
+    check(
+        text,
+        &[],
+        "d string, n bigint",
+        json!([["03/04/2025", 1]]),
+        "--date-format",
+    );
+    check(
+        text,
+        &[("date-format", "%m/%d/%Y")],
+        "d date, n bigint",
+        json!([["2025-03-04", 1]]),
+        "",
+    );
+    refused(
+        text,
+        &[("type", "d=date")],
+        &["line 2", "03/04/2025", "--date-format"],
+    );
     let rows = json!([["2024-06-15", 20240615], ["2024-06-16", 7]]);
-    check("d,n\n20240615,20240615\n20240616,7\n", &[("date-format", "yyyyMMdd")], "d date, n bigint", rows, "");
+    check(
+        "d,n\n20240615,20240615\n20240616,7\n",
+        &[("date-format", "yyyyMMdd")],
+        "d date, n bigint",
+        rows,
+        "",
+    );
     let text = "t,n\n2024-06-15 12:00:00.000000999,1\n";
     let rows = json!([["2024-06-15T10:00:00Z", 1]]);
-    check(text, &[("timezone", "Europe/Berlin")], "t timestamp, n bigint", rows, "--type t=string");
+    check(
+        text,
+        &[("timezone", "Europe/Berlin")],
+        "t timestamp, n bigint",
+        rows,
+        "--type t=string",
+    );
 }
 
 #[test]
 fn what_settles_a_column_may_come_after_the_sample() {
     let filler = "x".repeat(4000);
-    let text = format!("d;n;e;text;\n{}13/04/2025;2,5;7;é;late\n", format!("03/04/2025;1.234;;{filler};\n").repeat(300));
+    let text = format!(
+        "d;n;e;text;\n{}13/04/2025;2,5;7;é;late\n",
+        format!("03/04/2025;1.234;;{filler};\n").repeat(300)
+    );
     let latin: Vec<u8> = text.chars().map(|c| c as u8).collect();
     for settings in [&[][..], &[("type", "d=date"), ("type", "n=double")]] {
         let table = load(&latin, settings);
-        assert_eq!(table.columns, "d date, n double, e bigint, text string, column_5 string");
-        assert_eq!(table.rows[0], json!(["2025-04-03", 1234.0, null, filler, null]));
+        assert_eq!(
+            table.columns,
+            "d date, n double, e bigint, text string, column_5 string"
+        );
+        assert_eq!(
+            table.rows[0],
+            json!(["2025-04-03", 1234.0, null, filler, null])
+        );
         assert_eq!(table.rows[300], json!(["2025-04-13", 2.5, 7, "é", "late"]));
     }
 }
@@ -157,78 +336,242 @@ fn what_settles_a_column_may_come_after_the_sample() {
 #[test]
 fn headers_are_found_cleaned_or_made_up() {
     let columns = "unit_price bigint, column_2 bigint, a bigint, a_2 bigint";
-    check("Unit Price ($),,a,A\n1,2,3,4\n", &[], columns, json!([[1, 2, 3, 4]]), "");
-    let (columns, rows) = ("column_1 bigint, column_2 string", json!([[1, "a"], [2, "b"]]));
+    check(
+        "Unit Price ($),,a,A\n1,2,3,4\n",
+        &[],
+        columns,
+        json!([[1, 2, 3, 4]]),
+        "",
+    );
+    let (columns, rows) = (
+        "column_1 bigint, column_2 string",
+        json!([[1, "a"], [2, "b"]]),
+    );
     check("1,a\n2,b\n", &[], columns, rows.clone(), "looks like data");
-    check("1,a\n2,b\n", &[("no-header", "true")], columns, rows.clone(), "");
-    check("title\n1,a\n2,b\n", &[("no-header", "true"), ("skip-rows", "1")], columns, rows, "");
-    check("1,a\n2,b\n", &[("skip-rows", "0")], "1 bigint, a string", json!([[2, "b"]]), "");
-    check("land,2023,2024\nFR,5,6\n", &[], "land string, 2023 bigint, 2024 bigint", json!([["FR", 5, 6]]), "");
-    check("Our staff\nname,city\nAnn,Oslo\n", &[], "name string, city string", json!([["Ann", "Oslo"]]), "--skip-rows");
-    check("x,y\nz,w\na b\n1 2\n", &[("skip-rows", "2"), ("delimiter", " ")], "a bigint, b bigint", json!([[1, 2]]), "");
+    check(
+        "1,a\n2,b\n",
+        &[("no-header", "true")],
+        columns,
+        rows.clone(),
+        "",
+    );
+    check(
+        "title\n1,a\n2,b\n",
+        &[("no-header", "true"), ("skip-rows", "1")],
+        columns,
+        rows,
+        "",
+    );
+    check(
+        "1,a\n2,b\n",
+        &[("skip-rows", "0")],
+        "1 bigint, a string",
+        json!([[2, "b"]]),
+        "",
+    );
+    check(
+        "land,2023,2024\nFR,5,6\n",
+        &[],
+        "land string, 2023 bigint, 2024 bigint",
+        json!([["FR", 5, 6]]),
+        "",
+    );
+    check(
+        "Our staff\nname,city\nAnn,Oslo\n",
+        &[],
+        "name string, city string",
+        json!([["Ann", "Oslo"]]),
+        "--skip-rows",
+    );
+    check(
+        "x,y\nz,w\na b\n1 2\n",
+        &[("skip-rows", "2"), ("delimiter", " ")],
+        "a bigint, b bigint",
+        json!([[1, 2]]),
+        "",
+    );
     refused("a\n1\n", &[("skip-rows", "9")], &["--skip-rows 9"]);
     refused("a,\"b\n1,2\n", &[], &["line 1", "quote"]);
 }
 
 #[test]
 fn a_blank_line_in_one_column_is_a_null_unless_it_is_at_the_end() {
-    check("n\n\n1\n\n2\n\n\n", &[], "n bigint", json!([[null], [1], [null], [2]]), "");
-    check("name\na;b\nc\n\"d,e\"\n", &[], "name string", json!([["a;b"], ["c"], ["d,e"]]), "");
-    check("tags\na|b\nc|d\n", &[], "tags string", json!([["a|b"], ["c|d"]]), "one column");
-    refused("name\nSmith, Jo\nLee, Al\n", &[], &["line 2", "--delimiter"]);
+    check(
+        "n\n\n1\n\n2\n\n\n",
+        &[],
+        "n bigint",
+        json!([[null], [1], [null], [2]]),
+        "",
+    );
+    check(
+        "name\na;b\nc\n\"d,e\"\n",
+        &[],
+        "name string",
+        json!([["a;b"], ["c"], ["d,e"]]),
+        "",
+    );
+    check(
+        "tags\na|b\nc|d\n",
+        &[],
+        "tags string",
+        json!([["a|b"], ["c|d"]]),
+        "one column",
+    );
+    refused(
+        "name\nSmith, Jo\nLee, Al\n",
+        &[],
+        &["line 2", "--delimiter"],
+    );
 }
 
 #[test]
 fn quotes_are_read_as_their_writers_meant_them() {
-    let (columns, rows) = ("a string, b bigint", |text: &str| json!([[text, 1], ["z", 2]]));
+    let (columns, rows) = ("a string, b bigint", |text: &str| {
+        json!([[text, 1], ["z", 2]])
+    });
     check("a,b\n5\" nail,1\nz,2\n", &[], columns, rows("5\" nail"), "");
-    check("a,b\n\"x\r\n\"\"y\"\"\",1\r\nz,2\r\n", &[], columns, rows("x\r\n\"y\""), "");
+    check(
+        "a,b\n\"x\r\n\"\"y\"\"\",1\r\nz,2\r\n",
+        &[],
+        columns,
+        rows("x\r\n\"y\""),
+        "",
+    );
     check("a,b\n\"C:\\\",1\nz,2\n", &[], columns, rows("C:\\"), "");
-    check("a,b\n\"say \\\"hi\\\", Jo\",1\nz,2\n", &[], columns, rows("say \"hi\", Jo"), "inside quotes");
-    check("a,b\n\"Big\" Joe,1\nz,2\n", &[], columns, rows("\"Big\" Joe"), "kept as written (line 2)");
-    check("a\tb\n\"open\t1\nz\t2\n", &[], columns, rows("\"open"), "ordinary characters");
+    check(
+        "a,b\n\"say \\\"hi\\\", Jo\",1\nz,2\n",
+        &[],
+        columns,
+        rows("say \"hi\", Jo"),
+        "inside quotes",
+    );
+    check(
+        "a,b\n\"Big\" Joe,1\nz,2\n",
+        &[],
+        columns,
+        rows("\"Big\" Joe"),
+        "kept as written (line 2)",
+    );
+    check(
+        "a\tb\n\"open\t1\nz\t2\n",
+        &[],
+        columns,
+        rows("\"open"),
+        "ordinary characters",
+    );
     refused("a,b\n\"x,1\n\"y\",2\n", &[], &["line 2", "closing quote"]);
 }
 
 #[test]
 fn no_data_row_is_skipped_or_cut_silently() {
     let (columns, rows) = ("a bigint, b string", json!([[1, null], [2, "y"]]));
-    check("a,b\n1\r\n2,y\n", &[], columns, rows, "padded with null (line 2)");
-    check("a,b\n1,x,\n2,y\n", &[], columns, json!([[1, "x"], [2, "y"]]), "beyond the last column");
-    check("a,b\nx,y\na,b\n", &[], "a string, b string", json!([["x", "y"], ["a", "b"]]), "repeats the header");
-    check("a,b\nx,1\nTotal,1\n", &[], "a string, b bigint", json!([["x", 1], ["Total", 1]]), "totals");
+    check(
+        "a,b\n1\r\n2,y\n",
+        &[],
+        columns,
+        rows,
+        "padded with null (line 2)",
+    );
+    check(
+        "a,b\n1,x,\n2,y\n",
+        &[],
+        columns,
+        json!([[1, "x"], [2, "y"]]),
+        "beyond the last column",
+    );
+    check(
+        "a,b\nx,y\na,b\n",
+        &[],
+        "a string, b string",
+        json!([["x", "y"], ["a", "b"]]),
+        "repeats the header",
+    );
+    check(
+        "a,b\nx,1\nTotal,1\n",
+        &[],
+        "a string, b bigint",
+        json!([["x", 1], ["Total", 1]]),
+        "totals",
+    );
     refused("a,b\n\"x\ny\",1\n2", &[], &["line 4", "cut off"]);
     refused("a,b\n1,x\n2,\"y", &[], &["line 3", "cut off"]);
     refused("a\tb\n1\tx\n2\t\"y", &[], &["line 3", "cut off"]);
     refused("a,b\n1,x,p\n2,y,q\n", &[], &["line 2", "too many cells"]);
-    refused(b"a,b\n\xC3\xA9,\xC3\xA9\nx,\xFF\n", &[], &["line 3", "--encoding"]);
-    refused("a,b\n1,x\nbad,y\n3,y,z\n", &[("type", "a=int")], &["line 3", "column a", "\"bad\"", "int"]);
+    refused(
+        b"a,b\n\xC3\xA9,\xC3\xA9\nx,\xFF\n",
+        &[],
+        &["line 3", "--encoding"],
+    );
+    refused(
+        "a,b\n1,x\nbad,y\n3,y,z\n",
+        &[("type", "a=int")],
+        &["line 3", "column a", "\"bad\"", "int"],
+    );
 }
 
 #[test]
 fn rejects_keep_their_line_and_text() {
     let lake = TestLake::new();
     let path = lake.path("rejects.jsonl");
-    let settings = [("rejects", path.to_str().unwrap()), ("max-rejects", "3"), ("type", "a=bigint")];
-    let report = lake.load("t.csv", "a,b\r\n1,\"x\ny\"\r\n007,z\r\n3,p,q\r\n4,w\r\n5", &settings).unwrap();
+    let settings = [
+        ("rejects", path.to_str().unwrap()),
+        ("max-rejects", "3"),
+        ("type", "a=bigint"),
+    ];
+    let report = lake
+        .load(
+            "t.csv",
+            "a,b\r\n1,\"x\ny\"\r\n007,z\r\n3,p,q\r\n4,w\r\n5",
+            &settings,
+        )
+        .unwrap();
     assert_eq!((report.rows, report.rejected_rows), (2, 3));
     let reject = |line: &str| {
         let reject: Value = serde_json::from_str(line).unwrap();
         json!([reject["source"], reject["line"], reject["raw"]])
     };
-    let rejects: Value = std::fs::read_to_string(&path).unwrap().lines().map(reject).collect();
-    assert_eq!(rejects, json!([["t.csv", 4, "007,z"], ["t.csv", 5, "3,p,q"], ["t.csv", 7, "5"]]));
+    let rejects: Value = std::fs::read_to_string(&path)
+        .unwrap()
+        .lines()
+        .map(reject)
+        .collect();
+    assert_eq!(
+        rejects,
+        json!([
+            ["t.csv", 4, "007,z"],
+            ["t.csv", 5, "3,p,q"],
+            ["t.csv", 7, "5"]
+        ])
+    );
     assert_eq!(table_of(&lake, report).rows, json!([[1, "x\ny"], [4, "w"]]));
     // An open quote may hold any number of rows, so it is never one reject.
-    refused("a,b\n1,x\n2,\"y\n3,z\n", &settings, &["line 3", "never closed"]);
+    refused(
+        "a,b\n1,x\n2,\"y\n3,z\n",
+        &settings,
+        &["line 3", "never closed"],
+    );
 }
 
 #[test]
 fn declared_types_are_read_from_text() {
-    let types = ["a=tinyint", "b=decimal(6,2)", "c=float", "d=array<bigint>", "e=string", "f=timestamp"];
+    let types = [
+        "a=tinyint",
+        "b=decimal(6,2)",
+        "c=float",
+        "d=array<bigint>",
+        "e=string",
+        "f=timestamp",
+    ];
     let columns = "a tinyint, b decimal(6,2), c float, d array<bigint>, e string, f timestamp";
-    let rows = json!([[3, 1234.5, 0.5, [1, 2], "1.50", "2024-01-31T00:00:00Z"], [null, null, null, null, "NA", null]]);
+    let rows = json!([
+        [3, 1234.5, 0.5, [1, 2], "1.50", "2024-01-31T00:00:00Z"],
+        [null, null, null, null, "NA", null]
+    ]);
     let text = "a,b,c,d,e,f\n3.0,\"1,234.5\",0.5,\"[1,2]\",1.50,2024-01-31\nNA,,,\"\",NA,\n";
     check(text, &types.map(|pair| ("type", pair)), columns, rows, "");
-    refused("a\n1\n128\n", &[("type", "a=tinyint")], &["line 3", "\"128\"", "tinyint"]);
+    refused(
+        "a\n1\n128\n",
+        &[("type", "a=tinyint")],
+        &["line 3", "\"128\"", "tinyint"],
+    );
 }

@@ -4,4 +4,7 @@ mod json;
 mod json_layouts;
 mod support;
 
+mod cases;
+mod csv;
+mod inputs;
 mod read;

@@ -162,9 +162,9 @@ impl ColumnReader<'_> {
 
     fn learn(&mut self, row: usize, text: &[u8], scratch: &mut Vec<u8>) {
         let Some(seen) = &mut self.seen else { return };
-        let before = seen.evidence(Some(Mark::Point));
+        let was_typed = seen.is_typed();
         seen.observe(text, self.calendar, scratch);
-        if !before.is_text() && seen.is_text() && before.infer() != ColumnType::String {
+        if was_typed && seen.is_text() {
             self.findings.spoiler.get_or_insert(row);
         }
     }

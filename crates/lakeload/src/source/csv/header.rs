@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::seen::Seen;
-use crate::schema::scalar::{Calendar, Mark};
+use crate::schema::scalar::Calendar;
 
 /// The header is looked for among this many rows.
 const MAX_TITLES: usize = 100;
@@ -68,7 +68,7 @@ impl Kind {
             others if others.boolean => Self::Boolean,
             others if others.date || others.timestamp => Self::Date,
             others if others.text => Self::Text,
-            _ if seen.evidence(Some(Mark::Point)).null_word => Self::Null,
+            others if others.null_word => Self::Null,
             _ => Self::Number,
         }
     }

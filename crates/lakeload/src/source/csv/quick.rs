@@ -1,7 +1,7 @@
 //! The commonest spellings of numbers, read eight bytes at a time. Whatever these refuse goes to
 //! the scalar parsers, which give the same values for what these take.
 
-use crate::schema::scalar::POWERS_OF_TEN;
+use crate::schema::scalar::{POWERS_OF_TEN, parse_double};
 
 const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 const SCALES: [u64; 9] = [
@@ -70,28 +70,32 @@ pub(super) fn bigint(window: &Window, length: usize) -> Option<i64> {
 
 /// The kinds of number that have been met. Two of a kind have as many digits before the mark, after
 /// it, and after it without trailing zeros, so the second says nothing new about its column.
-pub(super) struct Kinds([u32; 128]);
+pub(super) struct Kinds([[u32; 32]; 32]);
 
 impl Kinds {
     pub(super) fn new() -> Self {
-        Self([0; 128])
+        Self([[0; 32]; 32])
     }
 
-    /// A number of at most 7 digits before `mark` and 8 after it, unless it is the first of its kind.
+    /// A number with no exponent or separators, unless it is the first of its kind.
     #[inline(always)]
     pub(super) fn double(&mut self, window: &Window, length: usize, mark: u8) -> Option<f64> {
         let sign = usize::from(window[0] == b'-');
         let head = load(window, sign);
-        let whole = (non_digits(head).trailing_zeros() as usize / 8).min(length.wrapping_sub(sign));
+        let whole =
+            (non_digits(head).trailing_zeros() as usize / 8).min(length.saturating_sub(sign));
         let below_one = head & 0xFF == 0;
-        if whole.wrapping_sub(1) >= 7 || below_one & (whole > 1) {
+        if (whole == 0) | below_one & (whole > 1) {
             return None;
+        }
+        if whole > 7 || length - sign - whole > 9 {
+            return self.long(window.get(..length).filter(|_| mark == b'.')?);
         }
         let mut digits = value(aligned(head, whole));
         let (mut places, mut zeros) = (0, 0);
         if sign + whole < length {
             places = length - sign - whole - 1;
-            if window[sign + whole] != mark || places.wrapping_sub(1) >= 8 {
+            if window[sign + whole] != mark || places == 0 {
                 return None;
             }
             let fraction = aligned(load(window, sign + whole + 1), places);
@@ -99,17 +103,57 @@ impl Kinds {
                 return None;
             }
             digits = digits * SCALES[places] + value(fraction);
-            zeros = fraction.leading_zeros() / 8;
+            zeros = fraction.leading_zeros() as usize / 8;
         }
-        let (known, kind) = (
-            &mut self.0[whole * 16 + places],
-            1 << (zeros + 16 * u32::from(below_one)),
-        );
-        if *known & kind == 0 || (digits == 0) & (sign == 1) {
-            *known |= if sign == 1 && digits == 0 { 0 } else { kind };
+        // `-0` is not whole as `-1` is.
+        if (digits == 0) & (sign == 1) || !self.meet(whole - usize::from(below_one), places, zeros)
+        {
             return None;
         }
         let magnitude = digits as i64 as f64 / POWERS_OF_TEN[places];
         Some(f64::from_bits(magnitude.to_bits() | (sign as u64) << 63))
+    }
+
+    #[inline(never)]
+    fn long(&mut self, text: &[u8]) -> Option<f64> {
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let point = digits.iter().position(|byte| !byte.is_ascii_digit());
+        let (whole, fraction) =
+            point.map_or((digits, &[][..]), |at| (&digits[..at], &digits[at + 1..]));
+        if point.is_some_and(|at| digits[at] != b'.')
+            || !fraction.iter().all(u8::is_ascii_digit)
+            || whole.len() > 15
+        {
+            return None;
+        }
+        let value = match digits.len() {
+            0..=15 => parse_double(text)?,
+            // Text from a program that prints doubles is nearly always what we would print.
+            _ => fast_float2::parse(text)
+                .ok()
+                .filter(|value: &f64| zmij::Buffer::new().format(*value).as_bytes() == text)?,
+        };
+        let zeros = fraction
+            .iter()
+            .rev()
+            .take_while(|byte| **byte == b'0')
+            .count();
+        self.meet(
+            whole.len() - usize::from(whole == b"0"),
+            fraction.len(),
+            zeros,
+        )
+        .then_some(value)
+    }
+
+    /// Whether the kind was met before.
+    #[inline(always)]
+    fn meet(&mut self, whole: usize, places: usize, zeros: usize) -> bool {
+        let (known, kind) = (&mut self.0[whole % 32][places % 32], 1 << (zeros % 32));
+        let was_met = *known & kind != 0;
+        if !was_met {
+            *known |= kind;
+        }
+        was_met
     }
 }

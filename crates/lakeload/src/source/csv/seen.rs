@@ -48,9 +48,10 @@ impl Seen {
         let plain = Mark::Point.normalise(text, scratch);
         let grouped = plain.is_some_and(|plain| plain.len() < text.len());
         let point = plain.is_some_and(|plain| self.point.observe(plain));
-        let comma = Mark::Comma
-            .normalise(text, scratch)
-            .is_some_and(|plain| self.comma.observe(plain));
+        let comma = !(point && self.not_comma)
+            && Mark::Comma
+                .normalise(text, scratch)
+                .is_some_and(|plain| self.comma.observe(plain));
         if point || comma {
             let (has_point, has_comma) = (text.contains(&b'.'), text.contains(&b','));
             self.not_point |= !point;
@@ -107,7 +108,31 @@ impl Seen {
 
     /// The column is text under either mark, whatever else it holds.
     pub(super) fn is_text(&self) -> bool {
-        self.evidence(Some(Mark::Point)).is_text() && self.evidence(Some(Mark::Comma)).is_text()
+        let Evidence {
+            boolean,
+            date,
+            timestamp,
+            ..
+        } = self.others;
+        let numbers_are_dates = !self.dated.text && !self.dated.is_empty();
+        self.others.is_text()
+            || self.not_point && self.not_comma
+            || self.has_numbers() && (boolean || (date || timestamp) && !numbers_are_dates)
+    }
+
+    /// Whether there are numbers, dates or booleans, and the column is not text yet.
+    pub(super) fn is_typed(&self) -> bool {
+        let Evidence {
+            boolean,
+            date,
+            timestamp,
+            ..
+        } = self.others;
+        (boolean || date || timestamp || self.has_numbers()) && !self.is_text()
+    }
+
+    fn has_numbers(&self) -> bool {
+        self.point != Numbers::default() || self.comma != Numbers::default()
     }
 
     /// Every number with a point in it reads like `1.234`, which could be a thousand and more.

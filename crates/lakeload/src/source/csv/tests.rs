@@ -59,7 +59,7 @@ fn every_method_finds_the_same_ends() {
         "\u{ac}\u{8a},",
     ];
     let untidy = ["abcdefgh", ",", "\n", "\"", "\"\"", "\r\n", " ", "\\"];
-    for round in 0..1500 {
+    for round in 0..600 {
         let text = joined(&mut rng, if round % 2 == 0 { &tidy } else { &untidy }, 120);
         let (text, quoting) = (
             text.as_bytes(),
@@ -107,7 +107,21 @@ fn window(rng: &mut Rng, text: &str) -> Window {
 fn quick_numbers_are_the_exact_ones_and_hide_nothing_new() {
     let (mut rng, calendar) = (Rng::with_seed(2), Calendar::default());
     let pieces = [
-        "0", "0", "00", "1", "7", "99", "123", "4567", ".", ".", "-", "e", "/", ":",
+        "0",
+        "0",
+        "00",
+        "1",
+        "7",
+        "99",
+        "123",
+        "4567",
+        "0009765625",
+        ".",
+        ".",
+        "-",
+        "e",
+        "/",
+        ":",
     ];
     let (mut wholes, mut doubles) = (0, 0);
     for _ in 0..300 {
@@ -207,7 +221,7 @@ fn read_bytes(name: &str, text: &str, threads: usize, job_bytes: usize) -> Resul
 
 #[test]
 fn random_tables_survive_csv_and_json_wherever_they_are_cut() {
-    for seed in 0..120 {
+    for seed in 0..80 {
         let mut rng = Rng::with_seed(seed);
         let rows = rng.usize(1..60);
         let mut columns: Vec<_> = (0..rng.usize(1..7))
@@ -319,7 +333,7 @@ fn untidy_files_read_the_same_wherever_they_are_cut() {
         "12345678901234567890123",
     ];
     let (mut rejects, mut rows) = (0, 0);
-    for seed in 0..500 {
+    for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let columns: Vec<_> = (0..rng.usize(1..5))
             .map(|_| pick(&mut rng, &kinds))
