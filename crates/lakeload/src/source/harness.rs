@@ -21,7 +21,7 @@ pub(crate) struct Loaded {
     /// Each row's line, and its values as text.
     pub rows: Vec<(Option<u64>, Vec<Option<String>>)>,
     /// Each rejected record's fault and text.
-    pub rejects: Vec<(Fault, String)>,
+    pub rejects: Vec<(String, String)>,
     pub warnings: Vec<String>,
 }
 
@@ -85,7 +85,7 @@ impl PartSink for Part<'_> {
     }
 
     fn reject(&mut self, fault: Fault, raw: &str, _: bool) -> Result<()> {
-        self.2.rejects.push((fault, raw.into()));
+        self.2.rejects.push((fault.to_string(), raw.into()));
         Ok(())
     }
 

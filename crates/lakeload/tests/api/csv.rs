@@ -544,6 +544,13 @@ fn rejects_keep_their_line_and_text() {
         ])
     );
     assert_eq!(table_of(&lake, report).rows, json!([[1, "x\ny"], [4, "w"]]));
+    let error = lake
+        .load("t.csv", "a,b\n1,x\n\nbad,y\n", &[("type", "a=bigint")])
+        .unwrap_err();
+    assert_eq!(
+        (error.faults()[0].line, error.faults()[0].record),
+        (Some(4), Some(1))
+    );
     // An open quote may hold any number of rows, so it is never one reject.
     refused(
         "a,b\n1,x\n2,\"y\n3,z\n",

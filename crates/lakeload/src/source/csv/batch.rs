@@ -64,6 +64,9 @@ impl ChunkReader<'_> {
         if let Some(out) = out {
             out.write(arrays, self.rows.len(), bad, self)?;
         }
+        self.records_before = self
+            .records_before
+            .map(|count| count + self.rows.len() as u64);
         self.rows.clear();
         self.sources.clear();
         Ok(())

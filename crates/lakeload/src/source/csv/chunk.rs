@@ -89,6 +89,8 @@ pub(super) struct ChunkReader<'a> {
     /// For each row of the batch, its first cell and its record.
     pub rows: Vec<u32>,
     pub sources: Vec<u32>,
+    /// How many rows and rejects come before the batch. Only the first chunk knows.
+    pub records_before: Option<u64>,
     /// How often each [`Oddity`] came up, and on which line first.
     oddities: [(u64, Option<u64>); 5],
     /// What was known when the pass began, and what this chunk has added.
@@ -114,6 +116,7 @@ impl<'a> ChunkReader<'a> {
             records: Records::default(),
             rows: Vec::new(),
             sources: Vec::new(),
+            records_before: (line == csv.layout.line).then_some(0),
             oddities: Default::default(),
             seen: plan.map_or_else(
                 || vec![Seen::default(); csv.columns.len()],
@@ -167,12 +170,14 @@ impl<'a> ChunkReader<'a> {
                             out.reject(
                                 Fault {
                                     reason,
+                                    record: self.records_before,
                                     ..self.fault(record)
                                 },
                                 &self.raw_record(record),
                                 true,
                             )?;
                         }
+                        self.records_before = self.records_before.map(|count| count + 1);
                     }
                 }
                 if self.rows.len() == most_rows {
@@ -312,7 +317,10 @@ impl<'a> ChunkReader<'a> {
 
 impl Origin for ChunkReader<'_> {
     fn place(&self, row: usize) -> Fault {
-        self.fault(self.sources[row] as usize)
+        Fault {
+            record: self.records_before.map(|count| count + row as u64),
+            ..self.fault(self.sources[row] as usize)
+        }
     }
 
     fn raw(&self, row: usize) -> String {
