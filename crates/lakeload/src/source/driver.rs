@@ -22,6 +22,7 @@ const JOB_BYTES: usize = 16 << 20;
 /// The sample, shared among the inputs, and the least that each gets.
 const SAMPLE_BYTES: usize = 1 << 20;
 const LEAST_SAMPLE_BYTES: usize = 16 << 10;
+const SMALL_INPUT: u64 = 2 << 20;
 
 /// Opened inputs, which can be scanned again after [`Scan::Widened`].
 pub(crate) struct Source {
@@ -97,7 +98,11 @@ impl Source {
         self.prepared = None;
         // A thread holds one job and part of another, and the batch that it is making.
         let job_bytes = (self.context.memory / self.context.threads.max(1) / 2).clamp(1, JOB_BYTES);
-        let share = SAMPLE_BYTES / self.inputs.items.len().max(1);
+        // Reading a small input again, after a wrong guess, costs no more than sampling all of it.
+        let share = match self.inputs.bytes() {
+            1..SMALL_INPUT => 0,
+            _ => SAMPLE_BYTES / self.inputs.items.len().max(1),
+        };
         let setup = Arc::new(Setup {
             context: self.context.clone(),
             expectations: expectations
@@ -242,7 +247,7 @@ fn digest(blob: &Blob, keys: &Keys) -> Result<u128> {
         hasher.update(format!("{key}={}\0", value.as_deref().unwrap_or_default()).as_bytes());
     }
     let mut stream = blob.stream()?;
-    let mut block = vec![0; (blob.stored.len() as usize).clamp(4 << 10, 256 << 10)];
+    let mut block = [0; 32 << 10];
     loop {
         match stream
             .read(&mut block)

@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use arrow_array::{
-    ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, new_null_array,
-};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_select::filter::filter_record_batch;
 
 use super::columns::Columns;
-use super::reader::Remark;
+use super::reader::{Remark, Setup};
 use super::{Origin, PartSink};
 use crate::error::{Error, ErrorKind, Fault, Result};
-use crate::monitor::Monitor;
+
 use crate::schema::{BadValue, convert};
 
 /// How often each remark was made about each input, and the first line that it was made about.
@@ -35,7 +33,7 @@ pub(super) struct Output<'a> {
     /// Set once any job has met a misfit. From then on the pass only learns.
     pub(super) misfit: &'a AtomicBool,
     pub(super) columns: &'a Columns,
-    pub(super) monitor: &'a Monitor,
+    pub(super) setup: &'a Setup,
     /// The input of the running job.
     pub(super) input: usize,
     pub(super) tallies: Tallies,
@@ -58,7 +56,7 @@ impl Output<'_> {
 
     /// Fails once the load is cancelled.
     pub(super) fn check(&self) -> Result<()> {
-        self.monitor.check()
+        self.setup.context.monitor.check()
     }
 
     /// Counts something for the summary, which adds the input's name, the count and the first line.
@@ -173,11 +171,12 @@ impl Output<'_> {
             }
             placed[position] = Some(array);
         }
-        let arrays = placed.into_iter().zip(schema.fields());
-        let arrays = arrays
-            .map(|(array, field)| array.unwrap_or_else(|| new_null_array(field.data_type(), rows)));
+        let padded = placed.into_iter().zip(merged).map(|(array, input)| {
+            array.map_or_else(|| self.setup.expectations.padding(&input.column, rows), Ok)
+        });
+        let arrays = padded.collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(schema.clone(), arrays.collect(), &options).map_err(unfit)
+        RecordBatch::try_new_with_options(schema.clone(), arrays, &options).map_err(unfit)
     }
 }
 

@@ -175,7 +175,7 @@ impl<'a> Runner<'a> {
                 sink: None,
                 misfit: &self.misfit,
                 columns: self.columns,
-                monitor: &self.setup.context.monitor,
+                setup: self.setup,
                 input: 0,
                 tallies: Tallies::new(),
             };
