@@ -437,3 +437,24 @@ fn nesting_and_width_have_limits() {
     }
     assert_eq!(column(&[&wide], &[("type", "v=map<string,int>")]).1, [wide]);
 }
+
+#[test]
+fn values_and_keys_far_past_the_sample_widen_the_schema() {
+    let row = |id| {
+        format!(
+            "{{\"n\":{id},\"code\":7,\"o\":{{\"a\":null}},\"pad\":\"{:500}\"}}\n",
+            ""
+        )
+    };
+    let text = (0..5000).map(row).collect::<String>()
+        + r#"{"n":2.5,"code":"007","o":{"a":1,"b":[true]},"new":1}"#;
+    let lake = TestLake::new();
+    let _ = lake.load("in.jsonl", text, &[]).unwrap();
+    let mut last = ReadOptions::default();
+    last.filter = Some("n IN (4999, 2.5)".into());
+    let expected = [
+        json!({"n": 4999.0, "code": "7", "o": {"a": null, "b": null}, "pad": " ".repeat(500), "new": null}),
+        json!({"n": 2.5, "code": "007", "o": {"a": 1, "b": [true]}, "pad": null, "new": 1}),
+    ];
+    assert_eq!(lake.read("t", &last).unwrap(), expected);
+}

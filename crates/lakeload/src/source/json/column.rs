@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{ArrowError, DataType, Field};
 
+use super::buffers::{Nulls, renew};
 use super::fields::Fields;
 use super::leaf::Leaf;
 use super::learn::{Node, inside, is_null_value};
@@ -126,40 +127,6 @@ pub(super) struct Plan<'a> {
     pub depth: usize,
 }
 
-/// The rows that are null, in order.
-#[derive(Clone, Default)]
-pub(super) struct Nulls(Vec<u32>);
-
-impl Nulls {
-    #[inline]
-    pub(super) fn push(&mut self, row: usize) {
-        self.0.push(row as u32);
-    }
-
-    pub(super) fn truncate(&mut self, rows: usize) {
-        self.0
-            .truncate(self.0.partition_point(|row| (*row as usize) < rows));
-    }
-
-    pub(super) fn finish(&mut self, rows: usize) -> Option<NullBuffer> {
-        self.0.first()?;
-        let mut valid = BooleanBufferBuilder::new(rows);
-        valid.append_n(rows, true);
-        self.0
-            .drain(..)
-            .for_each(|row| valid.set_bit(row as usize, false));
-        Some(valid.finish().into())
-    }
-}
-
-/// Takes a full buffer, and leaves one with room for a little more than it held.
-pub(super) fn renew<T>(buffer: &mut Vec<T>) -> Vec<T> {
-    std::mem::replace(
-        buffer,
-        Vec::with_capacity(buffer.len() + buffer.len() / 16 + 8),
-    )
-}
-
 #[derive(Clone)]
 pub(super) enum Column {
     Leaf(Box<Leaf>),
@@ -246,11 +213,19 @@ impl Column {
         }
     }
 
-    pub(super) fn push_null(&mut self, reading: &mut Reading) {
-        reading.padding += 1;
+    #[inline(never)]
+    pub(super) fn push_nulls(&mut self, count: usize) {
         match self {
-            Self::Leaf(leaf) => leaf.push_null(),
-            Self::Nested(nested) => nested.push_null(reading),
+            Self::Leaf(leaf) => leaf.push_nulls(count),
+            Self::Nested(nested) => nested.push_nulls(count),
+        }
+    }
+
+    /// How many values one null takes.
+    pub(super) fn width(&self) -> usize {
+        match self {
+            Self::Leaf(_) => 1,
+            Self::Nested(nested) => nested.width(),
         }
     }
 
@@ -366,15 +341,25 @@ impl Nested {
         if cursor.text[start] == b'"' && !is_null_value(&text, reading.setup) {
             return Err(reading.unfit(&self.place, &text, start));
         }
-        self.push_null(reading);
+        reading.padding += self.width();
+        self.push_nulls(1);
         Ok(cursor.at)
     }
 
-    fn push_null(&mut self, reading: &mut Reading) {
-        self.nulls.push(self.len());
+    fn push_nulls(&mut self, count: usize) {
+        self.nulls.push(self.len(), count);
         match &mut self.inner {
-            Inner::Struct(fields) => fields.push_nulls(reading),
-            _ => self.offsets.push(self.items()),
+            Inner::Struct(fields) => fields.push_nulls(count),
+            _ => self
+                .offsets
+                .resize(self.offsets.len() + count, self.items()),
+        }
+    }
+
+    fn width(&self) -> usize {
+        match &self.inner {
+            Inner::Struct(fields) => fields.width,
+            _ => 1,
         }
     }
 }

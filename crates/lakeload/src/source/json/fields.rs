@@ -48,7 +48,8 @@ impl Spelling {
 #[derive(Clone)]
 struct Slot {
     spelling: Spelling,
-    /// How many rows the column holds.
+    /// How many rows the column holds. Its nulls are added only before its next value, so that a
+    /// key costs nothing in the objects that lack it.
     rows: usize,
     /// The slot whose key came after this one's last time.
     next: usize,
@@ -56,8 +57,25 @@ struct Slot {
     name: String,
     /// The slot that takes this key when one object has it again.
     twin: Option<usize>,
-    /// The declared default, as JSON.
-    default: Option<String>,
+}
+
+impl Slot {
+    /// Adds the nulls that the column lacks to hold `rows` rows.
+    #[inline(always)]
+    fn catch_up(&mut self, rows: usize) {
+        if self.rows < rows {
+            self.column.push_nulls(rows - self.rows);
+            self.rows = rows;
+        }
+    }
+
+    /// Reads the next value as row `row`.
+    #[inline(always)]
+    fn read(&mut self, row: usize, cursor: &mut Cursor, reading: &mut Reading) -> Result<(), Stop> {
+        self.catch_up(row);
+        self.rows += 1;
+        self.column.read(cursor, reading)
+    }
 }
 
 /// The columns of records, or the fields of a struct.
@@ -65,6 +83,10 @@ struct Slot {
 pub(super) struct Fields {
     slots: Vec<Slot>,
     by_key: HashMap<Box<[u8]>, usize>,
+    /// The slots that have a declared default, and that default as JSON.
+    defaults: Vec<(usize, String)>,
+    /// How many values a row of nulls takes.
+    pub width: usize,
     /// The slot whose key came first last time.
     first: usize,
     rows: usize,
@@ -143,14 +165,17 @@ impl Fields {
             }
         }
         let default = plan.setup.expectations.default_of(plan.path);
+        self.defaults
+            .extend(default.map(|default| (index, default.to_string())));
+        let column = Column::new(plan);
+        self.width += column.width();
         self.slots.push(Slot {
             spelling: Spelling::new(key),
             rows: 0,
             next: index + 1,
-            column: Column::new(plan),
+            column,
             name: name.into(),
             twin: None,
-            default: default.map(ToString::to_string),
         });
     }
 
@@ -170,7 +195,7 @@ impl Fields {
         while more {
             cursor.peek();
             let slot = match self.slots.get_mut(index) {
-                Some(slot) if slot.spelling.is_at(&cursor) && slot.rows == row => {
+                Some(slot) if slot.spelling.is_at(&cursor) && slot.rows <= row => {
                     cursor.at += slot.spelling.text.len();
                     slot
                 }
@@ -179,13 +204,13 @@ impl Fields {
                     &mut self.slots[index]
                 }
             };
-            slot.rows += 1;
-            slot.column.read(&mut cursor, reading)?;
+            slot.read(row, &mut cursor, reading)?;
             (previous, index, filled) = (Some(index), slot.next, filled + 1);
             more = cursor.more(b'}')?;
         }
         if filled < self.slots.len() {
-            self.pad(start, reading)?;
+            reading.padding += self.width - filled;
+            self.add_defaults(start, reading)?;
         }
         self.rows += 1;
         Ok(cursor.at)
@@ -220,39 +245,31 @@ impl Fields {
         Ok((index, cursor.at))
     }
 
-    /// Gives each key that the object at `at` lacks its default, or null.
+    /// Gives the keys that the object at `at` lacks their defaults.
     #[inline(never)]
-    fn pad(&mut self, at: usize, reading: &mut Reading) -> Result<(), Stop> {
-        for slot in self.slots.iter_mut().filter(|slot| slot.rows == self.rows) {
-            slot.rows += 1;
-            let Some(default) = &slot.default else {
-                slot.column.push_null(reading);
-                continue;
-            };
-            reading.padding += default.len();
-            let padded = slot
-                .column
-                .read(&mut Cursor::new(default.as_bytes(), 0), reading);
-            padded.inspect_err(|_| reading.bad.at = at)?;
+    fn add_defaults(&mut self, at: usize, reading: &mut Reading) -> Result<(), Stop> {
+        for (index, default) in &self.defaults {
+            let slot = &mut self.slots[*index];
+            if slot.rows <= self.rows {
+                reading.padding += default.len() / 8;
+                let read = slot.read(self.rows, &mut Cursor::new(default.as_bytes(), 0), reading);
+                read.inspect_err(|_| reading.bad.at = at)?;
+            }
         }
         Ok(())
     }
 
-    /// Adds a row under a null struct.
-    pub(super) fn push_nulls(&mut self, reading: &mut Reading) {
-        self.rows += 1;
-        for slot in &mut self.slots {
-            slot.rows = self.rows;
-            slot.column.push_null(reading);
-        }
+    /// Adds rows under null structs.
+    pub(super) fn push_nulls(&mut self, count: usize) {
+        self.rows += count;
     }
 
     /// Drops the rows from `rows` on. `forget` also drops what they were to teach.
     pub(super) fn truncate(&mut self, rows: usize, forget: bool) {
         self.rows = rows;
         for slot in &mut self.slots {
-            slot.rows = rows;
-            slot.column.truncate(rows, forget);
+            slot.rows = slot.rows.min(rows);
+            slot.column.truncate(slot.rows, forget);
         }
     }
 
@@ -261,8 +278,9 @@ impl Fields {
         &mut self,
         mut tally: impl FnMut(&str, u64),
     ) -> Result<Vec<ArrayRef>, ArrowError> {
-        self.rows = 0;
+        let rows = std::mem::take(&mut self.rows);
         let finish = |slot: &mut Slot| {
+            slot.catch_up(rows);
             let mut cut = 0;
             let array = slot.column.finish(&mut cut);
             tally(&slot.name, cut);

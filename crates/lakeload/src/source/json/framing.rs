@@ -9,6 +9,9 @@ use crate::source::text::Text;
 /// How much text is looked at, unless the first value is longer.
 const HEAD: usize = 64 << 10;
 
+/// How many values settle the layout.
+const SURVEYED: usize = 32;
+
 /// Keys that by custom hold a reply's records.
 const RECORD_KEYS: &str = "data records rows results result value features hits docs";
 /// Words in the keys that describe a reply or an export, and not a record.
@@ -74,7 +77,7 @@ impl Survey {
     fn of(mut cursor: Cursor) -> Self {
         let mut survey = Self::default();
         let line_ends = |text: &[u8]| memchr::memchr_iter(b'\n', text.trim_ascii_end()).count();
-        while !cursor.is_at_end() {
+        while !cursor.is_at_end() && survey.values < SURVEYED {
             let start = cursor.at;
             let valid = cursor.skip(0).is_ok();
             let (end, line_ends) = (cursor.at, line_ends(&cursor.text[start..cursor.at]));

@@ -11,15 +11,16 @@ use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_schema::ArrowError;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::column::{Nulls, Place, Reading, Stop, renew};
+use super::buffers::{Nulls, renew};
+use super::column::{Place, Reading, Stop};
 use super::learn::{is_null_value, observe};
 use super::syntax::{Cursor, Digits, Token, compact, plain_length};
 use super::taught::Taught;
 use crate::schema::ColumnType;
 use crate::schema::infer::Shape;
 use crate::schema::scalar::{
-    DateOrder, Moment, POWERS_OF_TEN, parse_bigint, parse_boolean, parse_decimal, parse_double,
-    parse_float, parse_non_finite, parse_whole,
+    DateOrder, Moment, POWERS_OF_TEN, iso_date, parse_bigint, parse_boolean, parse_decimal,
+    parse_double, parse_float, parse_non_finite, parse_whole,
 };
 
 /// The values that a leaf has a fast path for.
@@ -30,6 +31,7 @@ enum Fast {
     BigInt,
     Double,
     Boolean,
+    Date,
     Timestamp,
     None,
 }
@@ -73,6 +75,7 @@ impl Leaf {
                 ColumnType::BigInt => Fast::BigInt,
                 ColumnType::Double => Fast::Double,
                 ColumnType::Boolean => Fast::Boolean,
+                ColumnType::Date if plain => Fast::Date,
                 ColumnType::Timestamp if plain => Fast::Timestamp,
                 _ => Fast::None,
             },
@@ -110,16 +113,17 @@ impl Leaf {
             }
             (Fast::BigInt, b'-' | b'0'..=b'9') => self.bigint(&mut ahead),
             (Fast::Double, b'-' | b'0'..=b'9') => self.double(&mut ahead),
+            (Fast::Date, b'"') => self.date(&mut ahead, reading),
             (Fast::Timestamp, b'"') => self.timestamp(&mut ahead, reading),
-            (Fast::Boolean, b't') if self.taught.has_boolean() => {
+            (Fast::Boolean, b't') if self.taught.evidence.boolean => {
                 ahead.word(b"true").ok().map(|()| 1)
             }
-            (Fast::Boolean, b'f') if self.taught.has_boolean() => {
+            (Fast::Boolean, b'f') if self.taught.evidence.boolean => {
                 ahead.word(b"false").ok().map(|()| 0)
             }
             (_, b'n') => {
                 cursor.word(b"null")?;
-                self.push_null();
+                self.push_nulls(1);
                 return Ok(());
             }
             _ => None,
@@ -196,10 +200,16 @@ impl Leaf {
     }
 
     #[inline(always)]
+    fn date(&self, cursor: &mut Cursor, reading: &Reading) -> Option<i64> {
+        let days = iso_date(cursor.string().ok()?.raw)?;
+        (self.taught.evidence.date && reading.setup.calendar.is_plain()).then_some(days.into())
+    }
+
+    #[inline(always)]
     fn timestamp(&mut self, cursor: &mut Cursor, reading: &Reading) -> Option<i64> {
         let calendar = &reading.setup.calendar;
         let moment = calendar.parse(cursor.string().ok()?.raw, None)?;
-        (moment.time.is_some() && self.taught.has_timestamp())
+        (moment.time.is_some() && self.taught.evidence.timestamp)
             .then(|| self.micros(&moment, reading))
     }
 
@@ -222,7 +232,7 @@ impl Leaf {
         }
         let string = cursor.string()?;
         match string.decoded() {
-            Some(text) if is_null_value(&text, reading.setup) => self.push_null(),
+            Some(text) if is_null_value(&text, reading.setup) => self.push_nulls(1),
             Some(text) => self.push(Token::String, &text, start, reading)?,
             None => return Err(reading.lone_surrogate(&self.place, string.raw, start)),
         }
@@ -339,12 +349,13 @@ impl Leaf {
         Some(())
     }
 
-    pub(super) fn push_null(&mut self) {
-        self.nulls.push(self.len());
+    pub(super) fn push_nulls(&mut self, count: usize) {
+        let rows = self.len() + count;
+        self.nulls.push(self.len(), count);
         match &self.place.column_type {
-            ColumnType::Decimal(..) => self.decimals.push(0),
-            of if holds_bytes(of) => self.offsets.push(self.bytes.len() as i32),
-            _ => self.words.push(0),
+            ColumnType::Decimal(..) => self.decimals.resize(rows, 0),
+            of if holds_bytes(of) => self.offsets.resize(rows + 1, self.bytes.len() as i32),
+            _ => self.words.resize(rows, 0),
         }
     }
 

@@ -4,6 +4,7 @@
 //! types. The few records that could change a guess also go through [`learn`], as do all records
 //! once a guess has failed.
 
+mod buffers;
 mod column;
 mod document;
 mod fields;

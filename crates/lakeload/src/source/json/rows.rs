@@ -15,7 +15,7 @@ use crate::source::reader::Setup;
 use crate::source::text::BAD_TEXT;
 use crate::source::typed::BATCH_ROWS;
 
-/// A batch ends early once its text and its padding, at eight bytes a value, reach this size.
+/// A batch ends early once its text reaches this size.
 const BATCH_BYTES: usize = 4 << 20;
 
 /// The records of one piece.
@@ -70,26 +70,37 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// What keeps the record from being a JSON object, and whether that is its syntax.
-    fn check(&self, record: usize) -> Option<(Bad, bool)> {
-        let (span, text) = (self.piece.span(record), self.piece.text());
-        let mut cursor = Cursor::new(&text[..span.end], span.start);
+    fn is_text(&self, record: usize) -> bool {
+        self.is_utf8 || str::from_utf8(self.bytes(record)).is_ok()
+    }
+
+    /// What value the record is, and where checking it stopped.
+    fn check(&self, record: usize) -> (Result<Token, Flaw>, Cursor<'a>) {
+        let span = self.piece.span(record);
+        let mut cursor = Cursor::new(&self.piece.text()[..span.end], span.start);
         let checked = cursor.skip(0).and_then(|token| {
             cursor.skip_gap();
             cursor.is_at_end().then_some(token).ok_or(Flaw::Trailing)
         });
+        (checked, cursor)
+    }
+
+    /// Whether the record is a JSON object.
+    fn is_sound(&self, record: usize) -> bool {
+        self.check(record).0 == Ok(Token::Object) && self.is_text(record)
+    }
+
+    /// What keeps the record from being a JSON object, and whether that is its syntax.
+    fn flaw(&self, record: usize) -> Option<(Bad, bool)> {
+        let ((checked, cursor), start) = (self.check(record), self.piece.span(record).start);
         let (at, reason, malformed) = match checked {
-            Err(_) if cursor.is_at_end() && span.end == text.len() => {
-                (span.start, CUT_OFF.into(), true)
-            }
-            _ if !self.is_utf8 && str::from_utf8(self.bytes(record)).is_err() => {
-                (span.start, BAD_TEXT.into(), true)
-            }
+            Err(_) if cursor.at == self.piece.text().len() => (start, CUT_OFF.into(), true),
+            _ if !self.is_text(record) => (start, BAD_TEXT.into(), true),
             Ok(Token::Object) => return None,
             Ok(_) => {
                 let found = quoted(&String::from_utf8_lossy(self.bytes(record)));
                 (
-                    span.start,
+                    start,
                     format!("a record must be a JSON object, but this is {found}"),
                     false,
                 )
@@ -100,7 +111,7 @@ impl<'a> Records<'a> {
         Some((Bad { at, field, reason }, malformed))
     }
 
-    /// Learns from a record that has passed [`check`](Self::check).
+    /// Learns from a record that [is sound](Self::is_sound).
     fn teach(&self, record: usize, lesson: &mut Lesson) -> Result<()> {
         let cursor = Cursor::new(self.piece.text(), self.piece.span(record).start);
         let learned = lesson.learner.record(lesson.known.to_mut(), cursor);
@@ -109,10 +120,8 @@ impl<'a> Records<'a> {
 
     /// Learns from the records from `first` on. Those that are not objects teach nothing.
     pub(super) fn learn(&self, first: usize, lesson: &mut Lesson) -> Result<()> {
-        let sound =
-            (first..self.piece.records.len()).filter(|record| self.check(*record).is_none());
-        sound
-            .into_iter()
+        (first..self.piece.records.len())
+            .filter(|record| self.is_sound(*record))
             .try_for_each(|record| self.teach(record, lesson))
     }
 
@@ -121,12 +130,11 @@ impl<'a> Records<'a> {
     fn read(&self, record: usize, fields: &mut Fields, reading: &mut Reading) -> Result<(), Stop> {
         // The text goes on past the record, so that whole words can be loaded up to its end.
         let (span, text) = (self.piece.span(record), self.piece.text());
-        if text[span.start] != b'{' || !self.is_utf8 && str::from_utf8(self.bytes(record)).is_err()
-        {
+        if text[span.start] != b'{' || !self.is_text(record) {
             return Err(Stop::Syntax);
         }
         let end = fields.read(Cursor::new(text, span.start), reading)?;
-        match end == span.end || end < span.end && self.check(record).is_none() {
+        match end == span.end || end < span.end && self.is_sound(record) {
             true => Ok(()),
             false => Err(Stop::Syntax),
         }
@@ -149,7 +157,7 @@ impl<'a> Records<'a> {
             reading.novel = false;
             let padding = reading.padding;
             if let Err(stop) = self.read(record, &mut fields, &mut reading) {
-                let flaw = self.check(record);
+                let flaw = self.flaw(record);
                 fields.truncate(batch.rows.len(), reading.novel && flaw.is_some());
                 reading.padding = padding;
                 let added = lesson.learner.added;
@@ -174,7 +182,8 @@ impl<'a> Records<'a> {
             }
             batch.rows.push(record);
             bytes += self.piece.records[record].len();
-            if batch.rows.len() == BATCH_ROWS || bytes + reading.padding * 8 > BATCH_BYTES {
+            let is_padded = reading.padding * 8 > reading.setup.job_bytes.max(BATCH_BYTES);
+            if batch.rows.len() == BATCH_ROWS || bytes > BATCH_BYTES || is_padded {
                 (bytes, reading.padding) = (0, 0);
                 batch.write(&mut fields, out)?;
                 if !out.is_writing() {

@@ -24,16 +24,6 @@ fn ceiling(value: u64) -> u64 {
 }
 
 impl Taught {
-    #[inline(always)]
-    pub(super) fn has_boolean(&self) -> bool {
-        self.evidence.boolean
-    }
-
-    #[inline(always)]
-    pub(super) fn has_timestamp(&self) -> bool {
-        self.evidence.timestamp
-    }
-
     /// `-0` is never covered: only a double keeps its sign.
     #[inline(always)]
     pub(super) fn has_whole(&self, digits: Digits) -> bool {
