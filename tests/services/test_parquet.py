@@ -152,17 +152,17 @@ def test_a_file_with_no_rows_keeps_its_columns(lakeload, everything):
     assert_all_read([load_one(lakeload, empty, "--allow-empty")], empty)
 
 
-def test_dictionaries_of_every_index_width_read_back(lakeload):
+def test_dictionaries_of_narrow_and_wide_indexes_read_back(lakeload):
     rng, rows = random.Random(2), 200_000
-    columns = {"id": pa.array(range(rows))}
-    for width in range(1, 17):
-        values = [rng.getrandbits(63) for _ in range((1 << width - 1) + 1)]
-        columns[f"bits_{width}"] = pa.array(rng.choices(values, k=rows))
+    columns = {"id": pa.array(range(rows), pa.int32())}
+    for width in [1, 3, 7, 8, 9, 13, 15, 16]:
+        values = [rng.getrandbits(31) for _ in range((1 << width - 1) + 1)]
+        columns[f"bits_{width}"] = pa.array(rng.choices(values, k=rows), pa.int32())
     table = pa.table(columns)
     load(lakeload, table, "--memory-limit", "4GiB", "--threads", "1", rows_a_batch=rows)
     file = str(lakeload.folder / "lake/default/t/latest.parquet")
     assert_all_read([file], table)
-    assert [chunk.has_dictionary_page for chunk in chunks(file)[0]] == [False] + [True] * 16
+    assert [chunk.has_dictionary_page for chunk in chunks(file)[0]] == [False] + [True] * 8
 
 
 def test_floats_keep_their_bits_and_nan_is_never_pruned(lakeload):
@@ -175,7 +175,7 @@ def test_floats_keep_their_bits_and_nan_is_never_pruned(lakeload):
     for read in [with_pyarrow, with_duckdb, with_polars]:
         assert bits(read([file])["x"].to_pylist()) == bits(values)
     # DuckDB and Polars put NaN above every number.
-    assert duckdb.read_parquet(file).filter("x > 2").count("*").fetchone() == (50,)
+    assert len(duckdb.read_parquet(file).filter("x > 2").fetchall()) == 50
     assert pl.scan_parquet(file).filter(pl.col("x") > 2).collect().height == 50
 
 

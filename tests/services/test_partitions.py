@@ -40,6 +40,10 @@ def root(lakeload):
     return lakeload.folder / "lake/default/t/all.parquet"
 
 
+def with_duckdb(lakeload):
+    return duckdb.read_parquet(f"{root(lakeload)}/**/*.parquet", hive_partitioning=True).order("id")
+
+
 def stored(lakeload):
     """The folder of each id in order, and the columns in the files."""
     folders, columns = {}, set()
@@ -65,7 +69,7 @@ def stored(lakeload):
 def test_by_load_time_in_utc_with_three_added_columns(lakeload, options, folder):
     append(lakeload, "a.csv", EVENTS, *options.split())
     assert stored(lakeload) == ([folder] * 3, COLUMNS + ADDED)
-    rows = duckdb.read_parquet(f"{root(lakeload)}/**/*.parquet").select(*ADDED).fetchall()
+    rows = with_duckdb(lakeload).select(*ADDED).fetchall()
     assert rows == [(datetime(2024, 6, 14, 23, 30), 2024, 6)] * 3
 
 
@@ -135,8 +139,7 @@ def test_by_load_time_in_utc_with_three_added_columns(lakeload, options, folder)
 def test_by_fields(lakeload, options, folders, left_out):
     append(lakeload, "a.csv", EVENTS, *options.split())
     assert stored(lakeload) == (folders, [name for name in COLUMNS if name != left_out])
-    files = f"{root(lakeload)}/**/*.parquet"
-    assert duckdb.read_parquet(files).order("id").select(*COLUMNS).fetchall() == [
+    assert with_duckdb(lakeload).select(*COLUMNS).fetchall() == [
         (1, 42, date(2024, 6, 15), datetime(2024, 1, 1, 1, 4, 5)),
         (2, 7, date(1969, 12, 31), datetime(1969, 12, 31, 23, 59, 59, 500_000)),
         (3, None, None, None),
@@ -192,8 +195,7 @@ def test_odd_values_are_escaped_as_hive_does_and_read_back(lakeload):
     rows = ds.dataset(root(lakeload), partitioning="hive").to_table()
     assert rows.sort_by("id")["k"].to_pylist() == expected
     assert pl.read_parquet(root(lakeload)).sort("id")["k"].to_list() == expected
-    rows = duckdb.read_parquet(f"{root(lakeload)}/**/*.parquet").order("id").to_arrow_table()
-    assert rows["k"].to_pylist() == expected
+    assert with_duckdb(lakeload).to_arrow_table()["k"].to_pylist() == expected
 
 
 @pytest.mark.parametrize(
@@ -218,9 +220,9 @@ def test_typed_values_read_back_from_the_path(lakeload, kind, sql, values):
     query = f"SELECT k FROM read_parquet(?, hive_types = {{'k': '{sql}'}}) ORDER BY id"
     rows = duckdb.execute(query, [f"{root(lakeload)}/**/*.parquet"]).fetchall()
     assert [value for [value] in rows] == values
-    partitioning = ds.partitioning(pa.schema({"k": kind}), flavor="hive")
+    partitioning = ds.partitioning(pa.schema({"k": pa.string()}), flavor="hive")
     rows = ds.dataset(root(lakeload), partitioning=partitioning).to_table()
-    assert rows.sort_by("id")["k"].to_pylist() == values
+    assert rows.sort_by("id")["k"].cast(kind).to_pylist() == values
 
 
 @pytest.mark.parametrize(

@@ -205,12 +205,13 @@ fn parse(text: &str) -> Result<Vec<Level<'_>>> {
 }
 
 /// The column that a user means by `field`: by its name, its original header, or its cleaned name.
+/// `a,b` is a mistaken list, and does not mean `a_b`.
 fn find<'a>(field: &str, columns: &'a [Column]) -> Option<&'a Column> {
     let named = |name: &str| columns.iter().find(|column| column.name == name);
     let has_header = |column: &&Column| column.comment.as_deref() == Some(field);
     named(field)
         .or_else(|| columns.iter().find(has_header))
-        .or_else(|| named(&clean_name(field)))
+        .or_else(|| named(&clean_name(field)).filter(|_| !field.contains(',')))
 }
 
 fn missing(field: &str, columns: &[Column]) -> Error {
