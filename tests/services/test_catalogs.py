@@ -161,6 +161,10 @@ def test_trinos_versions_go_with_their_files(lakeload, load, trino, db):
     assert "__lakeload_" not in lakeload("tables").stdout
     lakeload("expire", f"{db}.t", "--older-than", "1d", "--grace", "0s")
     assert len(tables()) == 2
+    [version] = set(tables()) - {"t"}
+    trino.query(f"DROP TABLE {db}.{version}", "files")
+    lakeload("verify", f"{db}.t", status=1)
+    lakeload("repair", f"{db}.t")
     assert trino.query(f"SELECT id FROM {db}.t", "files") == [[3]]
     lakeload("drop", f"{db}.t")
     assert tables() == []

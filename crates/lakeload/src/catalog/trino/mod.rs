@@ -5,6 +5,7 @@ mod partitions;
 mod relation;
 mod shown;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use super::address::spelled_location;
@@ -15,7 +16,7 @@ use super::{
 use crate::error::{Result, quoted};
 use crate::partition::Values;
 use client::{Answer, Client, Rows};
-use relation::{Properties, Relation};
+use relation::{Properties, Relation, Seen};
 
 const SQL: Dialect = Dialect::Trino;
 
@@ -28,6 +29,7 @@ pub(super) struct Trino {
     precision: AtomicU8,
     /// Whether the catalog has been seen to be one of the Hive connector.
     checked: AtomicBool,
+    seen: Mutex<Option<Seen>>,
 }
 
 fn is_latest(def: &TableDef) -> bool {
@@ -48,6 +50,7 @@ impl Trino {
             },
             precision: AtomicU8::new(3),
             checked: AtomicBool::new(false),
+            seen: Mutex::default(),
         })
     }
 

@@ -4,12 +4,14 @@
 //! of the table's comment, and a latest table is a view over one table for each version.
 
 use std::collections::BTreeMap;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Trino;
 use super::client::{Failure, Rows};
-use super::shown::{self, ShownTable};
+use super::shown::{self, ShownTable, ShownView};
 use crate::catalog::address::plain_location;
 use crate::catalog::{Table, TableDef, TableName, ddl};
 use crate::error::{Result, quoted};
@@ -18,6 +20,18 @@ pub(super) type Properties = BTreeMap<String, String>;
 
 const NOTE: &str = "lakeload:";
 const VERSION: &str = "__lakeload_";
+
+/// The table that was last seen under a view. A load reads its view several times, and such a
+/// table never changes, though someone may drop it.
+#[derive(Clone, Debug)]
+pub(super) struct Seen {
+    view: TableName,
+    source: String,
+    table: ShownTable,
+    at: Instant,
+}
+
+const SEEN_FOR: Duration = Duration::from_secs(30);
 
 pub(super) struct Relation {
     pub def: TableDef,
@@ -187,6 +201,11 @@ impl Trino {
     }
 
     pub(super) fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
+        if self.recall(name).is_some()
+            && let Ok(view) = self.show("VIEW", name, shown::view)?
+        {
+            return self.view(name, view).map(Some);
+        }
         let failure = match self.show("TABLE", name, shown::table)? {
             Ok(shown) => return self.with_properties(Relation::new(name, shown)),
             Err(failure) => failure,
@@ -202,7 +221,14 @@ impl Trino {
         {
             Ok(Some(Relation::foreign(name, kind)))
         } else if failure.message.contains("view, not a table") {
-            self.view(name)
+            match self.show("VIEW", name, shown::view)? {
+                Ok(view) => self.view(name, view).map(Some),
+                Err(failure) if failure.is_missing() => Ok(None),
+                Err(failure) if failure.name == "NOT_SUPPORTED" => {
+                    Ok(Some(Relation::foreign(name, "a view")))
+                }
+                Err(failure) => Err(self.client.explain(&failure)),
+            }
         } else if failure.is_missing() {
             Ok(None)
         } else {
@@ -231,39 +257,48 @@ impl Trino {
         Ok(Some(relation))
     }
 
-    fn view(&self, name: &TableName) -> Result<Option<Relation>> {
-        let view = match self.show("VIEW", name, shown::view)? {
-            Ok(view) => view,
-            Err(failure) if failure.is_missing() => return Ok(None),
-            Err(failure) if failure.name == "NOT_SUPPORTED" => {
-                return Ok(Some(Relation::foreign(name, "a view")));
-            }
-            Err(failure) => return Err(self.client.explain(&failure)),
-        };
-        let (comment, noted) = split_comment(&view.comment);
-        if !is_version(&view.source) || !view.source.starts_with(&version_prefix(name, None)) {
-            return Ok(Some(Relation {
-                is_view: true,
-                ..Relation::foreign(name, "a view")
-            }));
+    fn recall(&self, view: &TableName) -> Option<Seen> {
+        let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        (seen.clone()).filter(|seen| seen.view == *view && seen.at.elapsed() < SEEN_FOR)
+    }
+
+    fn source(&self, view: &TableName, source: String) -> Result<ShownTable> {
+        if let Some(seen) = self.recall(view).filter(|seen| seen.source == source) {
+            return Ok(seen.table);
         }
-        let source = TableName {
-            database: name.database.clone(),
-            name: view.source,
+        let name = TableName {
+            database: view.database.clone(),
+            name: source.clone(),
         };
-        let mut relation = match self.show("TABLE", &source, shown::table)? {
-            Ok(shown) => Relation::new(name, shown),
+        let table = match self.show("TABLE", &name, shown::table)? {
+            Ok(table) => table,
             // With no location the view is out of date, and the next load or repair mends it.
-            Err(failure) if failure.is_missing() => Relation::new(name, ShownTable::default()),
+            Err(failure) if failure.is_missing() => return Ok(ShownTable::default()),
             Err(failure) => return Err(self.client.explain(&failure)),
         };
-        relation.unsupported = None;
+        let seen = Seen {
+            view: view.clone(),
+            source,
+            table: table.clone(),
+            at: Instant::now(),
+        };
+        *self.seen.lock().unwrap_or_else(PoisonError::into_inner) = Some(seen);
+        Ok(table)
+    }
+
+    fn view(&self, name: &TableName, view: ShownView) -> Result<Relation> {
+        if !is_version(&view.source) || !view.source.starts_with(&version_prefix(name, None)) {
+            return Ok(Relation::foreign(name, "a view"));
+        }
+        let (comment, noted) = split_comment(&view.comment);
+        let mut relation = Relation::new(name, self.source(name, view.source)?);
         relation.def.properties.clone_from(&noted);
-        Ok(Some(Relation {
+        Ok(Relation {
+            unsupported: None,
             is_view: true,
             comment,
             noted,
             ..relation
-        }))
+        })
     }
 }

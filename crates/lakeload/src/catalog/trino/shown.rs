@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::schema::{Column, ColumnType, MAX_DEPTH};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct ShownTable {
     /// Partition keys too.
     pub columns: Vec<Column>,
