@@ -61,6 +61,12 @@ impl Numbers {
         self.whole_digits = self.whole_digits.max(digits);
     }
 
+    /// Once there is a fraction: the digits before and after the point that have been met. In a
+    /// `double` column, a short number within both need not be observed.
+    pub(crate) fn covered(&self) -> Option<(u32, u32)> {
+        (self.needed_places > 0).then_some((self.whole_digits, self.needed_places))
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
         self.any |= other.any;
         self.not_plain |= other.not_plain;

@@ -2,8 +2,9 @@
 
 use arrow_array::ArrayRef;
 
+use super::cells::Cells;
 use super::chunk::ChunkReader;
-use super::column::{Cells, ColumnReader, Findings, Reading};
+use super::column::{ColumnReader, Findings, Reading};
 use super::seen::{Seen, trim};
 use crate::error::{Result, quoted};
 use crate::schema::scalar::Mark;
@@ -106,7 +107,7 @@ impl ChunkReader<'_> {
         }
         let array = reading
             .filter(|_| writing)
-            .map(|reading| reader.strings(reading.to.is_text()));
+            .map(|reading| reader.cells.strings(reading.to.is_text()));
         Ok((array.transpose()?, reader.findings))
     }
 

@@ -7,74 +7,21 @@ use arrow_array::types::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
 };
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray, StringArray};
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
+use arrow_buffer::NullBuffer;
 
-use super::dialect::{Dialect, Quotes, Quoting};
+use super::cells::{Cells, Nulls};
+use super::dialect::Quoting;
+use super::lanes::{LANES, Lanes};
 use super::quick::{self, Kinds, Window};
-use super::records::without_returns;
 use super::seen::{Seen, trim};
-use crate::error::{Error, ErrorKind, Result};
+use super::simd::Simd;
+
 use crate::schema::ColumnType;
 use crate::schema::scalar::{
     Calendar, DateOrder, Mark, is_null_word, iso_date, parse_boolean, parse_decimal, parse_double,
     parse_float, parse_non_finite, parse_whole,
 };
-
-/// One column's cells in a batch of rows.
-#[derive(Clone, Copy)]
-pub(super) struct Cells<'a> {
-    /// Valid UTF-8 where the rows are, and padded.
-    pub text: &'a [u8],
-    /// The starts of all cells, less as many at the front as columns come before this one.
-    pub starts: &'a [u32],
-    /// Each row's place in `starts`.
-    pub rows: &'a [u32],
-    pub is_first: bool,
-    pub is_last: bool,
-    pub plain_quotes: bool,
-    pub dialect: &'a Dialect,
-    pub null_values: &'a [String],
-}
-
-impl<'a> Cells<'a> {
-    #[inline(always)]
-    fn span(&self, place: u32) -> Range<usize> {
-        let pair = &self.starts[place as usize..place as usize + 2];
-        // The cells that pad a short row all start at one place.
-        let span = pair[0] as usize..(pair[1] as usize - 1).max(pair[0] as usize);
-        if self.is_last {
-            without_returns(self.text, span)
-        } else {
-            span
-        }
-    }
-
-    #[inline(always)]
-    fn window(&self, start: usize) -> &'a Window {
-        self.text[start..].first_chunk().unwrap_or(&[0; 32])
-    }
-
-    /// The text of a row's cell, unless it is null.
-    pub(super) fn get<'s>(&self, row: usize, scratch: &'s mut Vec<u8>) -> Option<&'s [u8]>
-    where
-        'a: 's,
-    {
-        let (text, quotes) = self.dialect.decode(
-            &self.text[self.span(self.rows[row])],
-            self.is_first,
-            scratch,
-        );
-        (!(text.is_empty() && quotes == Quotes::Bare || self.is_null_value(text))).then_some(text)
-    }
-
-    #[inline]
-    fn is_null_value(&self, text: &[u8]) -> bool {
-        self.null_values
-            .iter()
-            .any(|null| null.as_bytes() == text || null.as_bytes() == trim(text))
-    }
-}
 
 /// How a column's cells are read.
 #[derive(Clone, Debug, PartialEq)]
@@ -105,22 +52,15 @@ pub(super) struct ColumnReader<'a> {
     pub findings: Findings,
 }
 
-/// Which rows are null, with no buffer until one is.
-struct Nulls(Option<BooleanBufferBuilder>, usize);
+/// A column's values, but for the rows that are still to be read.
+struct Bulk<T> {
+    values: Vec<T>,
+    refused: Vec<u32>,
+}
 
-impl Nulls {
-    #[inline]
-    fn set(&mut self, row: usize) {
-        let all_valid = || {
-            let mut bits = BooleanBufferBuilder::new(self.1);
-            bits.append_n(self.1, true);
-            bits
-        };
-        self.0.get_or_insert_with(all_valid).set_bit(row, false);
-    }
-
-    fn finish(self) -> Option<NullBuffer> {
-        self.0.map(|mut bits| bits.finish().into())
+impl<T> Bulk<T> {
+    fn took_any(&self) -> bool {
+        self.refused.len() < self.values.len()
     }
 }
 
@@ -169,7 +109,7 @@ impl ColumnReader<'_> {
         }
     }
 
-    /// The values of a type that is read from text here. Other types are left to [`strings`](Self::strings).
+    /// The values of a type that is read from text here. Other types are left to [`Cells::strings`].
     pub(super) fn values(&mut self, reading: &Reading) -> Option<ArrayRef> {
         let mark = reading.mark;
         Some(match reading.to {
@@ -177,7 +117,7 @@ impl ColumnReader<'_> {
             ColumnType::TinyInt => self.wholes::<Int8Type>(mark),
             ColumnType::SmallInt => self.wholes::<Int16Type>(mark),
             ColumnType::Int => self.wholes::<Int32Type>(mark),
-            ColumnType::BigInt => self.wholes::<Int64Type>(mark),
+            ColumnType::BigInt => Arc::new(array::<Int64Type>(self.bigints(mark))),
             ColumnType::Double => self.doubles(mark),
             ColumnType::Float => {
                 let parse = |text: &[u8]| {
@@ -219,25 +159,53 @@ impl ColumnReader<'_> {
         Arc::new(BooleanArray::new(values.into(), nulls))
     }
 
-    fn wholes<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
-        &mut self,
-        mark: Option<Mark>,
-    ) -> ArrayRef {
+    fn bigints(&mut self, mark: Option<Mark>) -> (Vec<i64>, Option<NullBuffer>) {
         let (plain, mut least, mut greatest) = (self.numbers_are_plain(), i64::MAX, i64::MIN);
-        let values = self.fill(
-            #[inline(always)]
-            |window, length| {
-                let value = quick::bigint(window, length).filter(|_| plain)?;
-                (least, greatest) = (least.min(value), greatest.max(value));
-                value.try_into().ok()
-            },
-            number(mark, |text| parse_whole(text)?.try_into().ok()),
-        );
+        let bulk = plain
+            .then(|| self.in_lanes::<_, false>(Lanes::bigints))
+            .flatten();
+        if let Some(Bulk { values, .. }) = bulk
+            .as_ref()
+            .filter(|bulk| bulk.took_any() && self.seen.is_some())
+        {
+            // The zeros in the places of refused cells fit every type.
+            let widen = |(least, greatest): (i32, i32), value: &i64| {
+                (least.min(*value as i32), greatest.max(*value as i32))
+            };
+            let range = Simd::best().run(
+                #[inline(always)]
+                |_| values.iter().fold((0, 0), widen),
+            );
+            (least, greatest) = (range.0.into(), range.1.into());
+        }
+        let quick = |window: &Window, length| {
+            let value = quick::bigint(window, length).filter(|_| plain)?;
+            (least, greatest) = (least.min(value), greatest.max(value));
+            Some(value)
+        };
+        let values = self.fill_rest(bulk, quick, number(mark, parse_whole));
         if let Some(seen) = self.seen.as_mut().filter(|_| least <= greatest) {
             seen.observe_small_bigint(least);
             seen.observe_small_bigint(greatest);
         }
-        Arc::new(array::<T>(values))
+        values
+    }
+
+    fn wholes<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
+        &mut self,
+        mark: Option<Mark>,
+    ) -> ArrayRef {
+        let (values, nulls) = self.bigints(mark);
+        let narrow = |(row, value): (usize, i64)| {
+            value.try_into().unwrap_or_else(|_| {
+                self.findings.misfits.push(row);
+                T::Native::default()
+            })
+        };
+        Arc::new(array::<T>((
+            values.into_iter().enumerate().map(narrow).collect(),
+            nulls,
+        )))
     }
 
     fn doubles(&mut self, mark: Option<Mark>) -> ArrayRef {
@@ -247,27 +215,36 @@ impl ColumnReader<'_> {
         } else {
             b'.'
         };
-        Arc::new(array::<Float64Type>(self.fill(
-            #[inline(always)]
-            |window, length| kinds.double(window, length, byte).filter(|_| plain),
-            number(mark, |text| {
-                parse_double(text).or_else(|| parse_non_finite(text))
-            }),
-        )))
+        let covered = self
+            .seen
+            .as_ref()
+            .map_or(Some((8, 8)), |seen| seen.covered(mark?));
+        let bulk = covered.filter(|_| plain).and_then(|(whole, places)| {
+            let (limit, finest) = (10f64.powi(whole.min(8) as i32), 10i32.pow(places.min(8)));
+            self.in_lanes::<_, false>(
+                #[inline(always)]
+                |lanes, values, taken| lanes.doubles(byte, limit, finest, values, taken),
+            )
+        });
+        let quick = |window: &Window, length| kinds.double(window, length, byte).filter(|_| plain);
+        let exact = number(mark, |text| {
+            parse_double(text).or_else(|| parse_non_finite(text))
+        });
+        Arc::new(array::<Float64Type>(self.fill_rest(bulk, quick, exact)))
     }
 
     fn dates(&mut self, order: Option<DateOrder>) -> ArrayRef {
-        let (calendar, mut any) = (self.calendar, false);
-        let plain = !calendar.has_pattern();
-        let values = self.fill(
-            #[inline(always)]
-            |window, length| {
-                (length == 10 && plain)
-                    .then(|| iso_date(&window[..10]))?
-                    .inspect(|_| any = true)
-            },
-            |text| calendar.parse(text, order)?.date(),
-        );
+        let (calendar, plain) = (self.calendar, !self.calendar.has_pattern());
+        let bulk = plain
+            .then(|| self.in_lanes::<_, true>(Lanes::dates))
+            .flatten();
+        let mut any = bulk.as_ref().is_some_and(Bulk::took_any);
+        let quick = |window: &Window, length| {
+            (length == 10 && plain)
+                .then(|| iso_date(&window[..10]))?
+                .inspect(|_| any = true)
+        };
+        let values = self.fill_rest(bulk, quick, |text| calendar.parse(text, order)?.date());
         if let Some(seen) = &mut self.seen {
             seen.others.date |= any;
         }
@@ -296,24 +273,65 @@ impl ColumnReader<'_> {
         Arc::new(array::<TimestampMicrosecondType>(values))
     }
 
-    /// Reads each cell with `quick`, whose caller accounts for what it took, or else learns from the
-    /// cell and reads it with `exact`.
+    /// Reads what `convert` takes, many cells at a time. The caller accounts for those.
     #[inline(always)]
+    fn in_lanes<T: Copy + Default, const TAILS: bool>(
+        &self,
+        convert: impl Fn(&Lanes, &mut [T; LANES], &mut [u8; LANES]),
+    ) -> Option<Bulk<T>> {
+        let cells = Some(self.cells).filter(|cells| cells.null_values.is_empty())?;
+        let mut values = vec![T::default(); cells.rows.len().next_multiple_of(LANES)];
+        let mut refused = Vec::with_capacity(LANES);
+        Simd::best().run(
+            #[inline(always)]
+            |simd| {
+                let (mut lanes, mut taken) = (Lanes::new(), [0; LANES]);
+                let groups = cells.rows.chunks(LANES).zip(values.as_chunks_mut().0);
+                for (group, (places, values)) in groups.enumerate() {
+                    cells.gather::<TAILS>(places, &mut lanes);
+                    convert(&lanes, values, &mut taken);
+                    let left = simd.find(&taken, 0) & u64::MAX >> (LANES - places.len());
+                    simd.push_places(left, (group * LANES) as u32, &mut refused);
+                }
+            },
+        );
+        values.truncate(cells.rows.len());
+        Some(Bulk { values, refused })
+    }
+
     fn fill<T: Copy + Default>(
         &mut self,
+        quick: impl FnMut(&Window, usize) -> Option<T>,
+        exact: impl FnMut(&[u8]) -> Option<T>,
+    ) -> (Vec<T>, Option<NullBuffer>) {
+        self.fill_rest(None, quick, exact)
+    }
+
+    /// Reads each cell that `bulk` has left with `quick`, whose caller accounts for what it took, or
+    /// else learns from the cell and reads it with `exact`.
+    fn fill_rest<T: Copy + Default>(
+        &mut self,
+        bulk: Option<Bulk<T>>,
         mut quick: impl FnMut(&Window, usize) -> Option<T>,
         mut exact: impl FnMut(&[u8]) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>) {
-        let cells = self.cells;
-        let mut values = vec![T::default(); cells.rows.len()];
-        let mut nulls = Nulls(None, values.len());
+        let (cells, rows) = (self.cells, self.cells.rows.len());
+        let Bulk {
+            mut values,
+            refused,
+        } = bulk.unwrap_or_else(|| Bulk {
+            values: vec![T::default(); rows],
+            refused: (0..rows as u32).collect(),
+        });
+        let mut nulls = Nulls::new(rows);
         let mut scratch = Default::default();
         let (screened, quoting) = (
             !cells.null_values.is_empty(),
             cells.dialect.quoting != Quoting::Never,
         );
-        for (row, (value, place)) in values.iter_mut().zip(cells.rows).enumerate() {
-            let Range { mut start, mut end } = cells.span(*place);
+        for row in refused.into_iter().map(|row| row as usize) {
+            values[row] = T::default();
+            let Range { mut start, mut end } = cells.span(cells.rows[row]);
             let mut window = cells.window(start);
             if window[0] <= b'"' && start < end {
                 start += usize::from(window[0] == b' ');
@@ -328,7 +346,7 @@ impl ColumnReader<'_> {
             }
             match quick(window, end - start).or_else(|| self.careful(row, &mut exact, &mut scratch))
             {
-                Some(read) => *value = read,
+                Some(read) => values[row] = read,
                 None => nulls.set(row),
             }
         }
@@ -360,54 +378,6 @@ impl ColumnReader<'_> {
         let value = exact(text);
         self.findings.misfits.extend(value.is_none().then_some(row));
         value
-    }
-
-    /// The cells as text. `""` is empty text if `keeps_empty`, and else null.
-    pub(super) fn strings(&self, keeps_empty: bool) -> Result<ArrayRef> {
-        let cells = self.cells;
-        let length = |place: &u32| cells.span(*place).len();
-        let mut bytes: Vec<u8> =
-            Vec::with_capacity(cells.rows.iter().map(length).sum::<usize>() + 64);
-        let mut offsets = vec![0; cells.rows.len() + 1];
-        let (mut nulls, mut scratch) = (Nulls(None, cells.rows.len()), Vec::new());
-        let plain = cells.null_values.is_empty() && !cells.dialect.spaced && keeps_empty;
-        let plain_quotes = cells.plain_quotes && cells.dialect.quoting == Quoting::Doubled;
-        for (row, (offset, place)) in offsets[1..].iter_mut().zip(cells.rows).enumerate() {
-            let span = cells.span(*place);
-            let quoted = cells.text[span.start] == b'"';
-            if span.is_empty() {
-                nulls.set(row);
-            } else if plain && (plain_quotes || !quoted) {
-                let (start, length) = (
-                    span.start + usize::from(quoted),
-                    span.len() - 2 * usize::from(quoted),
-                );
-                // Copying a fixed length and cutting it back beats a call for each short cell.
-                let end = bytes.len() + length;
-                match cells.text[start..].first_chunk::<48>() {
-                    Some(window) if length <= 48 => bytes.extend_from_slice(window),
-                    _ => bytes.extend_from_slice(&cells.text[start..start + length]),
-                }
-                bytes.truncate(end);
-            } else {
-                match cells
-                    .get(row, &mut scratch)
-                    .filter(|text| keeps_empty || !text.is_empty())
-                {
-                    Some(text) => bytes.extend_from_slice(text),
-                    None => nulls.set(row),
-                }
-            }
-            *offset = bytes.len() as i32;
-        }
-        let array = StringArray::try_new(
-            OffsetBuffer::new(offsets.into()),
-            bytes.into(),
-            nulls.finish(),
-        );
-        Ok(Arc::new(array.map_err(|error| {
-            Error::wrap(ErrorKind::Input, "cannot read a column of text", error)
-        })?))
     }
 }
 

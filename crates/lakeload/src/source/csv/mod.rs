@@ -4,15 +4,18 @@
 //! where [`records`] finds the cells of a batch and [`column`] converts them a column at a time.
 
 mod batch;
+mod cells;
 mod chunk;
 mod column;
 mod dialect;
 mod header;
+mod lanes;
 mod layout;
 mod quick;
 mod records;
 mod scan;
 mod seen;
+mod simd;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 
 use crate::schema::scalar::{POWERS_OF_TEN, parse_double};
 
-const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+pub(super) const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 const SCALES: [u64; 9] = [
     1,
     10,
@@ -28,7 +28,7 @@ fn load(window: &Window, at: usize) -> u64 {
 
 /// The top bit of the first byte that is no digit is set, and none below it.
 #[inline(always)]
-fn non_digits(word: u64) -> u64 {
+pub(super) fn non_digits(word: u64) -> u64 {
     (word | word.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::dialect::Dialect;
-use super::scan::{Marks, Method, Scanner};
+use super::scan::{Marks, Scanner};
+use super::simd::Simd;
 use crate::source::chunks::Boundaries;
 
 /// A record's cells are told apart up to about this many, which is more than a sheet can have.
@@ -45,39 +46,35 @@ impl Records {
         starts.push(from as u32);
         firsts.push(0);
         let (limit, mut first, mut stopped) = (from.saturating_add(bytes), 0, false);
-        let mut scanner = Scanner::new(dialect, Method::Vectors);
+        let mut scanner = Scanner::new(dialect, Some(Simd::best()));
         scanner.scan(
             text,
             from,
             #[inline(always)]
-            |at,
+            |simd,
+             at,
              Marks {
                  mut cells,
                  mut records,
              }| {
-                let known = starts.len();
+                let (known, total) = (starts.len(), firsts.len() + records.count_ones() as usize);
                 if known - first > MAX_CELLS {
+                    std::hint::cold_path();
                     cells &= !(records.wrapping_sub(1) & !records);
                 }
-                while records != 0 {
-                    first = known + (cells & (records - 1) & !records).count_ones() as usize;
-                    firsts.push(first as u32);
-                    records &= records - 1;
-                }
-                // Twelve at a time, whether or not there are so many, leaves no branch to mispredict.
-                let total = known + cells.count_ones() as usize;
+                // One is added even where there is none, and then cut off: that is cheaper than a branch.
                 loop {
-                    let mut group = [0; 12];
-                    for start in &mut group {
-                        *start = at as u32 + cells.trailing_zeros() + 1;
-                        cells &= cells.wrapping_sub(1);
-                    }
-                    starts.extend_from_slice(&group);
-                    if cells == 0 {
+                    let next =
+                        known + (cells & records.wrapping_sub(1) & !records).count_ones() as usize;
+                    first = std::hint::select_unpredictable(records == 0, first, next);
+                    firsts.push(next as u32);
+                    records &= records.wrapping_sub(1);
+                    if records == 0 {
                         break;
                     }
                 }
-                starts.truncate(total);
+                firsts.truncate(total);
+                simd.push_places(cells, at as u32 + 1, &mut starts);
                 stopped = at >= limit && first > 0;
                 !stopped
             },
@@ -160,7 +157,7 @@ impl Ends {
     pub(super) fn new(dialect: Dialect, keeps_blanks: bool) -> Self {
         Self {
             dialect,
-            scanner: Scanner::new(dialect, Method::Vectors),
+            scanner: Scanner::new(dialect, Some(Simd::best())),
             keeps_blanks,
             checked: 0,
         }
@@ -170,10 +167,16 @@ impl Ends {
 impl Boundaries for Ends {
     fn last_end(&mut self, text: &[u8], from: usize) -> Option<usize> {
         let mut last = (0, 0);
-        self.scanner.scan(text, from, |at, marks| {
-            last = std::hint::select_unpredictable(marks.records == 0, last, (at, marks.records));
-            true
-        });
+        self.scanner.scan(
+            text,
+            from,
+            #[inline(always)]
+            |_, at, marks| {
+                last =
+                    std::hint::select_unpredictable(marks.records == 0, last, (at, marks.records));
+                true
+            },
+        );
         let end = last.0 + last.1.checked_ilog2()? as usize + 1;
         if !self.keeps_blanks {
             return Some(end);

@@ -5,15 +5,7 @@
 //! plain reading is the definition that the others must match.
 
 use super::dialect::{Dialect, Quoting};
-
-/// How the bytes of a block are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Method {
-    Bytes,
-    Words,
-    /// With vector instructions if the processor has them, else as `Words`.
-    Vectors,
-}
+use super::simd::Simd;
 
 /// One bit for each byte of a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,10 +17,11 @@ pub(super) struct Marks {
 }
 
 /// Reads on from the start of a record.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Scanner {
     dialect: Dialect,
-    method: Method,
+    /// Without it, every block is read a byte at a time.
+    simd: Option<Simd>,
     inside: bool,
     /// The next byte starts a cell.
     at_start: bool,
@@ -43,11 +36,11 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    pub(super) fn new(dialect: Dialect, method: Method) -> Self {
+    pub(super) fn new(dialect: Dialect, simd: Option<Simd>) -> Self {
         let needs_bytes = dialect.spaced || dialect.quoting == Quoting::Backslash;
         Self {
             dialect,
-            method: if needs_bytes { Method::Bytes } else { method },
+            simd: simd.filter(|_| !needs_bytes),
             inside: false,
             at_start: true,
             closed: false,
@@ -63,71 +56,65 @@ impl Scanner {
     }
 
     /// Gives `visit` the offset and marks of each block of `text[from..]`, until it returns false.
-    #[inline]
+    #[inline(always)]
     pub(super) fn scan(
         &mut self,
         text: &[u8],
         from: usize,
-        visit: impl FnMut(usize, Marks) -> bool,
+        mut visit: impl FnMut(Simd, usize, Marks) -> bool,
     ) {
-        #[cfg(target_arch = "x86_64")]
-        if self.method == Method::Vectors && avx2::is_available() {
-            // SAFETY: the processor has every feature that the function is compiled for.
-            #[allow(unsafe_code)]
-            return unsafe { avx2::scan(self, text, from, visit) };
-        }
-        self.scan_with(text, from, visit, find_in_words);
-    }
-
-    #[inline(always)]
-    fn scan_with(
-        &mut self,
-        text: &[u8],
-        from: usize,
-        mut visit: impl FnMut(usize, Marks) -> bool,
-        find: impl Fn(&[u8; 64], u8) -> u64,
-    ) {
-        let Dialect {
-            delimiter,
-            line_end,
-            quoting,
-            ..
-        } = self.dialect;
-        let honoured = if quoting == Quoting::Never {
-            0
-        } else {
-            u64::MAX
-        };
-        let mut at = from;
-        while at < text.len() {
-            let rest = &text[at..];
-            let block = rest
-                .first_chunk::<64>()
-                .filter(|_| self.method != Method::Bytes);
-            let marks = block.and_then(|block| {
-                let records = find(block, line_end);
-                let found = Marks {
-                    cells: find(block, delimiter) | records,
-                    records,
+        // The state is copied in and out, which lets it live in registers.
+        let mut state = *self;
+        *self = self.simd.unwrap_or_else(Simd::best).run(
+            #[inline(always)]
+            move |simd| {
+                let Dialect {
+                    delimiter,
+                    line_end,
+                    quoting,
+                    ..
+                } = state.dialect;
+                let honoured = if quoting == Quoting::Never {
+                    0
+                } else {
+                    u64::MAX
                 };
-                self.by_parity(rest, found, find(block, b'"') & honoured)
-            });
-            let marks = marks.unwrap_or_else(|| self.by_bytes(&rest[..rest.len().min(64)]));
-            if !visit(at, marks) {
-                return;
-            }
-            at += 64;
-        }
+                let mut at = from;
+                while at < text.len() {
+                    let rest = &text[at..];
+                    let mut marks = None;
+                    if let (Some(block), Some(_)) = (rest.first_chunk::<64>(), state.simd) {
+                        let records = simd.find(block, line_end);
+                        let found = Marks {
+                            cells: simd.find(block, delimiter) | records,
+                            records,
+                        };
+                        let quotes = simd.find(block, b'"') & honoured;
+                        marks = state.by_parity(rest, found, quotes, simd.parity(quotes));
+                    }
+                    let marks = match marks {
+                        Some(marks) => marks,
+                        None => {
+                            let mut copy = state;
+                            let marks = copy.by_bytes(&rest[..rest.len().min(64)]);
+                            state = copy;
+                            marks
+                        }
+                    };
+                    if !visit(simd, at, marks) {
+                        break;
+                    }
+                    at += 64;
+                }
+                state
+            },
+        );
     }
 
     /// Takes the quoted bytes out of `found`, unless a quote opens in the middle of a cell.
     #[inline(always)]
-    fn by_parity(&mut self, text: &[u8], found: Marks, quotes: u64) -> Option<Marks> {
-        let mut inside = quotes;
-        for shift in [1, 2, 4, 8, 16, 32] {
-            inside ^= inside << shift;
-        }
-        inside ^= u64::from(self.inside).wrapping_neg();
+    fn by_parity(&mut self, text: &[u8], found: Marks, quotes: u64, parity: u64) -> Option<Marks> {
+        let inside = parity ^ u64::from(self.inside).wrapping_neg();
         let (cells, opens, closes) = (found.cells & !inside, quotes & inside, quotes & !inside);
         let starts = cells << 1 | u64::from(self.at_start);
         let after_close = closes << 1 | u64::from(self.closed);
@@ -176,51 +163,5 @@ impl Scanner {
             self.closed = false;
         }
         marks
-    }
-}
-
-/// Where `byte` is in `block`, eight bytes at a time.
-#[inline(always)]
-fn find_in_words(block: &[u8; 64], byte: u8) -> u64 {
-    const LOW: u64 = 0x7F7F_7F7F_7F7F_7F7F;
-    let words = block.as_chunks::<8>().0.iter().enumerate();
-    words.fold(0, |found, (index, word)| {
-        let other = u64::from_le_bytes(*word) ^ u64::from_le_bytes([byte; 8]);
-        let equal = !(((other & LOW) + LOW) | other | LOW);
-        found | ((equal >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (index * 8)
-    })
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::{
-        _mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8, _mm256_setr_epi64x,
-    };
-
-    use super::{Marks, Scanner};
-
-    pub(super) fn is_available() -> bool {
-        is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt")
-            && is_x86_feature_detected!("popcnt")
-    }
-
-    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-    pub(super) fn scan(
-        scanner: &mut Scanner,
-        text: &[u8],
-        from: usize,
-        visit: impl FnMut(usize, Marks) -> bool,
-    ) {
-        scanner.scan_with(text, from, visit, |block, byte| {
-            let word = |index: usize| i64::from_le_bytes(block.as_chunks::<8>().0[index]);
-            let half = |at: usize| {
-                let bytes = _mm256_setr_epi64x(word(at), word(at + 1), word(at + 2), word(at + 3));
-                _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8))) as u32
-            };
-            u64::from(half(0)) | u64::from(half(4)) << 32
-        });
     }
 }

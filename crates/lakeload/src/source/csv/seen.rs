@@ -70,6 +70,20 @@ impl Seen {
         self.comma.observe_small_bigint(value);
     }
 
+    /// How many digits before and after `mark` a number can have and still tell nothing new.
+    pub(super) fn covered(&self, mark: Mark) -> Option<(u32, u32)> {
+        match mark {
+            Mark::Point => self
+                .point
+                .covered()
+                .filter(|_| self.not_comma && self.has_point),
+            Mark::Comma => self
+                .comma
+                .covered()
+                .filter(|_| self.not_point && self.has_comma),
+        }
+    }
+
     /// Whether every number so far is also a date by `--date-format`.
     pub(super) fn may_be_dated(&self, calendar: &Calendar) -> bool {
         calendar.has_pattern() && !self.dated.text

@@ -3,10 +3,12 @@
 use fastrand::Rng;
 
 use super::dialect::{Dialect, Quoting};
+use super::lanes::{LANES, Lanes};
 use super::quick::{Kinds, Window, bigint};
-use super::scan::{Marks, Method, Scanner};
+use super::scan::{Marks, Scanner};
 use super::seen::Seen;
-use crate::schema::scalar::{Calendar, Mark, parse_bigint, parse_double};
+use super::simd::Simd;
+use crate::schema::scalar::{Calendar, Mark, iso_date, parse_bigint, parse_double};
 use crate::source::harness::{Loaded, read};
 use crate::source::{Input, InputOptions};
 
@@ -23,21 +25,17 @@ fn ends(
     text: &[u8],
     cut: usize,
     dialect: Dialect,
-    method: Method,
-) -> (Vec<usize>, Vec<usize>, bool) {
+    simd: Option<Simd>,
+) -> (Vec<u32>, Vec<u32>, bool) {
     let (mut scanner, mut cells, mut records) =
-        (Scanner::new(dialect, method), Vec::new(), Vec::new());
+        (Scanner::new(dialect, simd), Vec::new(), Vec::new());
     for (from, to) in [(0, cut), (cut, text.len())] {
-        scanner.scan(&text[..to], from, |at, marks: Marks| {
-            cells.extend(
-                (0..64)
-                    .filter(|bit| marks.cells >> bit & 1 == 1)
-                    .map(|bit| at + bit),
-            );
+        scanner.scan(&text[..to], from, |simd, at, marks: Marks| {
+            simd.push_places(marks.cells, at as u32, &mut cells);
             records.extend(
                 (0..64)
                     .filter(|bit| marks.records >> bit & 1 == 1)
-                    .map(|bit| at + bit),
+                    .map(|bit| at as u32 + bit),
             );
             true
         });
@@ -46,7 +44,7 @@ fn ends(
 }
 
 #[test]
-fn every_method_finds_the_same_ends() {
+fn vectors_find_the_ends_that_the_plain_path_finds() {
     let mut rng = Rng::with_seed(1);
     let tidy = [
         "abc,",
@@ -72,10 +70,10 @@ fn every_method_finds_the_same_ends() {
             quoting,
             ..Dialect::new(b',', b'\n')
         };
-        let plain = ends(text, 0, dialect, Method::Bytes);
-        for method in [Method::Words, Method::Vectors] {
+        let plain = ends(text, 0, dialect, None);
+        for simd in Simd::available() {
             assert_eq!(
-                ends(text, rng.usize(..=text.len()), dialect, method),
+                ends(text, rng.usize(..=text.len()), dialect, Some(simd)),
                 plain,
                 "round {round}"
             );
@@ -89,7 +87,7 @@ fn quotes_count_only_at_the_start_of_a_cell() {
         b"5\" a,\"b,\"\"\n\",c\n\"",
         0,
         Dialect::new(b',', b'\n'),
-        Method::Bytes,
+        None,
     );
     assert_eq!(found, (vec![4, 12, 14], vec![14], true));
 }
@@ -155,6 +153,96 @@ fn quick_numbers_are_the_exact_ones_and_hide_nothing_new() {
         }
     }
     assert!(wholes > 5000 && doubles > 5000, "{wholes} and {doubles}");
+}
+
+#[test]
+fn every_set_of_instructions_lists_the_same_places() {
+    let mut rng = Rng::with_seed(4);
+    for round in 0..500 {
+        let bits = (0..round % 5).fold(u64::MAX, |bits, _| bits & rng.u64(..));
+        let expected: Vec<u32> = (0..64)
+            .filter(|bit| bits >> bit & 1 == 1)
+            .map(|bit| bit + 7)
+            .collect();
+        for simd in Simd::available() {
+            let mut places = Vec::new();
+            simd.push_places(bits, 7, &mut places);
+            assert_eq!(places, expected);
+        }
+    }
+}
+
+#[test]
+fn lanes_read_what_the_scalar_parsers_read() {
+    let mut rng = Rng::with_seed(5);
+    let pieces = [
+        "0", "0", "1", "7", "99", "123", "4567", ".", ".", "-", "e", ",", ":", "é",
+    ];
+    let mut dates = 0;
+    for round in 0..400 {
+        let text = |_| {
+            let mut date = format!(
+                "{:04}-{:02}-{:02}",
+                rng.u32(..10_000) >> rng.u8(..3),
+                rng.u8(..14),
+                rng.u8(..33)
+            );
+            if rng.u8(..4) == 0 {
+                let at = rng.usize(..10);
+                date.replace_range(at..=at, pick(&mut rng, &["", "/", ":", "-", "0", "00"]));
+            }
+            if round % 2 == 0 {
+                date
+            } else {
+                joined(&mut rng, &pieces, 5)
+            }
+        };
+        let (texts, mut lanes) = (std::array::from_fn::<String, LANES, _>(text), Lanes::new());
+        for (lane, text) in texts.iter().enumerate() {
+            let window = window(&mut rng, text);
+            let word = |at: usize| u64::from_le_bytes(*window[at..].first_chunk().unwrap());
+            (lanes.heads[lane], lanes.tails[lane], lanes.lengths[lane]) =
+                (word(0), word(2), text.len() as u64);
+        }
+        for simd in Simd::available() {
+            let (mut wholes, mut doubles, mut days) = ([0; LANES], [0.0; LANES], [0; LANES]);
+            let mut taken = [[0; LANES]; 3];
+            simd.run(
+                #[inline(always)]
+                |_| {
+                    lanes.bigints(&mut wholes, &mut taken[0]);
+                    lanes.doubles(b'.', 1e4, 1000, &mut doubles, &mut taken[1]);
+                    lanes.dates(&mut days, &mut taken[2]);
+                },
+            );
+            for (lane, text) in texts.iter().enumerate() {
+                let (bytes, is_short) = (text.as_bytes(), text.len() <= 8);
+                let (whole, fraction) = text
+                    .trim_start_matches('-')
+                    .split_once('.')
+                    .unwrap_or((text.trim_start_matches('-'), ""));
+                let is_covered = is_short
+                    && (1..=4).contains(&whole.len())
+                    && fraction.len() <= 3
+                    && !text.contains('e');
+                let double = parse_double(bytes).filter(|_| is_covered).map(f64::to_bits);
+                let date = iso_date(bytes).filter(|_| !text.ends_with("02-29"));
+                assert_eq!(
+                    (taken[0][lane] == 1).then_some(wholes[lane]),
+                    parse_bigint(bytes).filter(|_| is_short),
+                    "{text}"
+                );
+                assert_eq!(
+                    (taken[1][lane] == 1).then_some(doubles[lane].to_bits()),
+                    double,
+                    "{text}"
+                );
+                assert_eq!((taken[2][lane] == 1).then_some(days[lane]), date, "{text}");
+                dates += usize::from(date.is_some());
+            }
+        }
+    }
+    assert!(dates > 5000, "{dates}");
 }
 
 /// A random column: its type, and its values as text.
