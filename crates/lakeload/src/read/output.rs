@@ -9,7 +9,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::rows::Rows;
-use super::text;
+use super::text::{Speller, has};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A Parquet row group is closed once it holds this much memory.
@@ -52,7 +52,7 @@ impl Rows {
             OutputFormat::Json => self.write_json(out),
             OutputFormat::JsonLines => {
                 self.write_text(out, &mut String::new(), |rows, row, text| {
-                    text::json(rows, row, text);
+                    rows.json(row, text);
                     text.push('\n');
                 })
             }
@@ -87,10 +87,11 @@ impl Rows {
         &mut self,
         out: &mut dyn Write,
         text: &mut String,
-        mut spell: impl FnMut(&StructArray, usize, &mut String),
+        mut spell: impl FnMut(&Speller, usize, &mut String),
     ) -> Result<u64> {
         let count = self.each(|batch| {
             let (count, rows) = (batch.num_rows(), StructArray::from(batch));
+            let rows = Speller::new(&rows);
             (0..count).for_each(|row| spell(&rows, row, text));
             out.write_all(text.as_bytes())
                 .map(|()| text.clear())
@@ -105,7 +106,7 @@ impl Rows {
         let mut separator = "\n";
         let count = self.write_text(out, &mut "[".into(), |rows, row, text| {
             text.push_str(std::mem::replace(&mut separator, ",\n"));
-            text::json(rows, row, text);
+            rows.json(row, text);
         })?;
         let end = if count == 0 { "]\n" } else { "\n]\n" };
         out.write_all(end.as_bytes())
@@ -121,13 +122,10 @@ impl Rows {
         let mut cell = String::new();
         self.write_text(out, &mut header, |rows, row, text| {
             csv.line(rows.columns(), text, |column, line| {
-                match column.data_type() {
-                    _ if column.is_null(row) => {}
-                    numbers if numbers.is_numeric() => text::plain(column, row, line),
-                    _ => {
-                        cell.clear();
-                        text::plain(column, row, &mut cell);
-                        csv.text(&cell, line);
+                if !column.is_null(row) {
+                    match column.free_text(row, &mut cell) {
+                        Some(text) => csv.text(text, line),
+                        None => column.plain(row, line),
                     }
                 }
             });
@@ -157,9 +155,16 @@ struct Csv {
 }
 
 impl Csv {
-    fn line<T>(self, cells: &[T], out: &mut String, mut cell: impl FnMut(&T, &mut String)) {
-        for (index, item) in cells.iter().enumerate() {
-            out.extend((index > 0).then_some(','));
+    fn line<T>(
+        self,
+        cells: impl IntoIterator<Item = T>,
+        out: &mut String,
+        mut cell: impl FnMut(T, &mut String),
+    ) {
+        for (index, item) in cells.into_iter().enumerate() {
+            if index > 0 {
+                out.push(',');
+            }
             cell(item, out);
         }
         out.push_str(if self.excel { "\r\n" } else { "\n" });
@@ -170,14 +175,15 @@ impl Csv {
         let formula = self.excel
             && (text.starts_with(['\t', '\r'])
                 || text.trim_start().starts_with(['=', '+', '-', '@']));
-        let splits = text
-            .bytes()
-            .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b'\t' | b';' | b'|'));
+        let splits = has(text, |byte| {
+            matches!(byte, b',' | b'"' | b'\n' | b'\r' | b'\t' | b';' | b'|')
+        });
         let mark = if formula { "'" } else { "" };
         if splits || text.is_empty() || text.trim().len() < text.len() {
             out.extend(["\"", mark, &text.replace('"', "\"\""), "\""]);
         } else {
-            out.extend([mark, text]);
+            out.push_str(mark);
+            out.push_str(text);
         }
     }
 }

@@ -9,7 +9,7 @@ use arrow_select::filter::filter_record_batch;
 
 use super::file::batch;
 use super::scan::{Scan, failed};
-use super::text;
+use super::text::Speller;
 use crate::error::Result;
 use crate::monitor::Monitor;
 use crate::schema::{Column, arrow_schema};
@@ -104,10 +104,15 @@ impl Rows {
 
 fn unseen(batch: &RecordBatch, seen: &mut HashSet<u128>) -> Result<RecordBatch> {
     let mut spelled = String::new();
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| Speller::new(column))
+        .collect();
     let mut is_new = |row| {
         spelled.clear();
-        for column in batch.columns() {
-            text::json(column, row, &mut spelled);
+        for column in &columns {
+            column.json(row, &mut spelled);
             spelled.push(',');
         }
         seen.insert(xxhash_rust::xxh3::xxh3_128(spelled.as_bytes()))
