@@ -23,6 +23,9 @@ struct Target {
     dry_run: bool,
 }
 
+/// A repair does its work without a commit.
+const REPAIRED: &str = "Repaired";
+
 /// `verb` is what was done to the dataset, such as `Compacted`.
 fn summary(verb: &str, report: &UpkeepReport) -> Reply {
     let mut reply = Reply::new(report).warnings(&report.warnings);
@@ -30,6 +33,9 @@ fn summary(verb: &str, report: &UpkeepReport) -> Reply {
     reply.line(match report.commit {
         _ if report.dry_run => format!("Dry run on {dataset}; nothing was changed"),
         Some(commit) => format!("{verb} {dataset} as commit {commit}"),
+        None if verb != REPAIRED && report.removed.is_empty() => {
+            format!("Nothing changed in {dataset}")
+        }
         None => format!("{verb} {dataset}"),
     });
     for (label, planned, files) in [
@@ -85,7 +91,7 @@ pub(crate) struct Repair {
 
 impl Repair {
     pub(crate) fn run(&self, lake: &Lake) -> Result<Reply> {
-        Ok(summary("Repaired", &lake.repair(&self.dataset)?))
+        Ok(summary(REPAIRED, &lake.repair(&self.dataset)?))
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 
 use super::budget::Charge;
-use super::media::{Kind, Media};
+use super::media::{HEAD, Kind, Media};
 use super::problem::Problem;
 use super::{Server, unpacked};
 use crate::reply::size;
@@ -23,8 +23,6 @@ use crate::reply::size;
 const IN_MEMORY: usize = 8 << 20;
 /// Bytes a second that a client must keep up, once it has used up the client timeout.
 const SLOWEST: f64 = 8192.0;
-/// Enough of a body's start to tell its format.
-const HEAD: usize = 16;
 const UNPACKED: &str = " after decompression";
 
 enum Content {

@@ -36,6 +36,9 @@ impl Kind {
     }
 }
 
+/// Enough of a body's start to tell its format.
+pub(super) const HEAD: usize = 16;
+
 /// The first bytes of what the library would open, or unpack with no limit, whatever it is called.
 const NOT_TEXT: &[&[u8]] = &[
     b"\x1f\x8b",
@@ -123,6 +126,14 @@ impl Media {
         match (self.kind, shown) {
             (None, None) => Err(unsupported("the body is neither Parquet nor Arrow")),
             (None, Some(kind)) => Ok(kind),
+            // What a client sends when it has lost its records, and a file would load as none.
+            (Some(Kind::Json), _)
+                if head.len() < HEAD && matches!(head.trim_ascii(), b"" | b"null") =>
+            {
+                Err(Problem::bad_request(
+                    "the body must be a JSON array or object",
+                ))
+            }
             (Some(Kind::Parquet | Kind::Arrow), None) => Err(mismatch()),
             (Some(kind), Some(shown)) if kind != shown => Err(mismatch()),
             (Some(kind), _) => Ok(kind),

@@ -86,6 +86,8 @@ fn a_refused_request_writes_nothing() {
             (400, &[JSON], b"id\n1\n"),
             (422, &[JSON], b"[1, 2]"),
             (400, &[CSV], b"id,a\n1,x\n2,x,y\n3,x\n"),
+            (400, &[JSON], b""),
+            (400, &[JSON], b"null"),
             (400, &[PARQUET], good),
             (400, &[PARQUET], b"PAR1\x15\x00 cut off"),
             (400, &[JSON, GZIP], good),
