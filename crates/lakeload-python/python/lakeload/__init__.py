@@ -1,0 +1,66 @@
+"""Lands records in a data lake as Parquet, and keeps the Hive tables over them right.
+
+    import lakeload
+
+    lakeload.load("orders.csv", into="shop.orders", strategy="append", load_id="2024-06-15")
+    frame = lakeload.read("shop.orders", where="amount > 10").to_pandas()
+
+Every function takes `lake` and `catalog`, which default to the variables LAKELOAD_LAKE and
+LAKELOAD_CATALOG, and then to `./lake` and its SQLite catalog. Warnings go to the logger "lakeload".
+"""
+
+from . import _native, spark
+from ._load import load
+from ._options import LoadOptions
+from ._read import Rows, describe, files, history, partitions, read, tables
+from ._reports import Commit, LoadReport, Partition, TableInfo, UpkeepReport, Verification
+from ._upkeep import adopt, alter, compact, drop, expire, repair, restore, verify
+from .errors import (
+    ConflictError,
+    CorruptError,
+    DataError,
+    InputError,
+    LakeloadError,
+    NotFoundError,
+    OutcomeUnknownError,
+    UnavailableError,
+    UsageError,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Commit",
+    "ConflictError",
+    "CorruptError",
+    "DataError",
+    "InputError",
+    "LakeloadError",
+    "LoadOptions",
+    "LoadReport",
+    "NotFoundError",
+    "OutcomeUnknownError",
+    "Partition",
+    "Rows",
+    "TableInfo",
+    "UnavailableError",
+    "UpkeepReport",
+    "UsageError",
+    "Verification",
+    "adopt",
+    "alter",
+    "compact",
+    "describe",
+    "drop",
+    "expire",
+    "files",
+    "history",
+    "load",
+    "partitions",
+    "read",
+    "repair",
+    "restore",
+    "spark",
+    "tables",
+    "verify",
+]

@@ -1,0 +1,118 @@
+"""What calls return: the documents that the command prints with `--json`."""
+
+import json
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+log = logging.getLogger("lakeload")
+
+
+class Report(dict[str, Any]):
+    """A plain dict, so that it passes through JSON and XComs, whose keys are attributes too."""
+
+    # Type checkers know only the attributes that each subclass declares.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(name) from None
+
+
+class LoadReport(Report):
+    """What a load did. A `pending` one is committed; the next load or `repair` publishes it."""
+
+    outcome: Literal["committed", "already_loaded", "nothing_to_load", "pending", "dry_run"]
+    dataset: str
+    commit: int | None
+    rows: int
+    rejected_rows: int
+    files: list[str]
+    partitions: int
+    tables: list[str]
+    columns: list[dict[str, str]]
+    schema_changes: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
+class Commit(Report):
+    """One line of a dataset's history. Times are RFC 3339."""
+
+    commit: int
+    operation: str
+    time: str
+    committed_at: str
+    load_ids: list[str]
+    rows: int
+    files: int
+    removed_files: int
+    schema_changes: list[str]
+
+
+class TableInfo(Report):
+    """A table's definition and size."""
+
+    table: str
+    location: str
+    columns: list[dict[str, str]]
+    partition_keys: list[dict[str, str]]
+    rows: int | None
+    files: int | None
+    bytes: int | None
+    warnings: list[str]
+
+
+class Partition(Report):
+    """A partition. `["values"]` maps its keys to their values; only `files()` lists its files."""
+
+    partition: str
+    location: str
+    files: list[str]
+    bytes: int
+
+
+class UpkeepReport(Report):
+    """What upkeep did, or with `dry_run` would do."""
+
+    dataset: str
+    commit: int | None
+    pending: bool
+    dry_run: bool
+    added: list[str]
+    removed: list[str]
+    tables: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+
+class Verification(Report):
+    """What `verify` found. All is well if there are no `differences`."""
+
+    dataset: str
+    commit: int
+    files: int
+    differences: list[str]
+
+
+R = TypeVar("R", bound=Report)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    """Logs, as `warnings.warn` could be set to raise after a commit has landed."""
+    for warning in warnings:
+        log.warning("%s", warning)
+
+
+def one(kind: type[R], document: str) -> R:
+    report = kind(json.loads(document))
+    warn(report.get("warnings", ()))
+    if report.get("pending") or report.get("outcome") == "pending":
+        log.warning("%s is committed but not yet published; repair finishes it", report["dataset"])
+    return report
+
+
+def many(kind: type[R], document: str) -> list[R]:
+    return [kind(item) for item in json.loads(document)]

@@ -1,0 +1,109 @@
+"""Upkeep. With `dry_run`, a function only reports what it would change."""
+
+from collections.abc import Sequence
+
+from . import _native
+from ._options import Pairs, Span, Strategy, StrPath, Time, open_lake, optional_text, parse, text
+from ._reports import UpkeepReport, Verification, one
+
+
+def verify(
+    dataset: str, *, lake: StrPath | None = None, catalog: str | None = None
+) -> Verification:
+    """Compares a dataset's log, files, footers and catalog."""
+    return one(Verification, _native.verify(open_lake(lake, catalog), dataset))
+
+
+def repair(
+    dataset: StrPath, *, lake: StrPath | None = None, catalog: str | None = None
+) -> UpkeepReport:
+    """Finishes pending work, and rebuilds tables and partitions from the log.
+
+    `dataset` is a name, or the base path of a dataset that the catalog does not know.
+    """
+    return one(UpkeepReport, _native.repair(open_lake(lake, catalog), text(dataset)))
+
+
+def expire(
+    dataset: str,
+    *,
+    older_than: Span | None = None,
+    at: Time | None = None,
+    grace: Span | None = None,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Applies retention, and clears superseded versions and what dead loads left behind."""
+    options = parse({"at": at, "grace": grace, "dry_run": dry_run})
+    span = optional_text(older_than)
+    return one(UpkeepReport, _native.expire(open_lake(lake, catalog), dataset, span, options))
+
+
+def compact(
+    dataset: str,
+    *,
+    target_size: int | str | None = None,
+    where: str | None = None,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Merges small files, in each partition or in those whose keys meet `where`."""
+    opened, size = open_lake(lake, catalog), optional_text(target_size)
+    return one(UpkeepReport, _native.compact(opened, dataset, size, where, dry_run))
+
+
+def restore(
+    dataset: str,
+    commit: int,
+    *,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Brings back the state after `commit`, as a new commit."""
+    return one(UpkeepReport, _native.restore(open_lake(lake, catalog), dataset, commit, dry_run))
+
+
+def alter(
+    dataset: str,
+    types: Pairs,
+    *,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Changes columns' Hive types, such as `{"amount": "double"}`, rewriting files if need be."""
+    options = parse({"types": types, "dry_run": dry_run})
+    return one(UpkeepReport, _native.alter(open_lake(lake, catalog), dataset, options))
+
+
+def adopt(
+    dataset: str,
+    *,
+    base_path: StrPath | None = None,
+    strategy: Strategy | None = None,
+    partition_by: str | Sequence[str] | None = None,
+    no_partitioning: bool = False,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Takes over an existing folder without rewriting its data."""
+    layout = {"partition_by": partition_by, "no_partitioning": no_partitioning}
+    options = parse({"base_path": base_path, "strategy": strategy, "dry_run": dry_run, **layout})
+    return one(UpkeepReport, _native.adopt(open_lake(lake, catalog), dataset, options))
+
+
+def drop(
+    dataset: str,
+    *,
+    delete_data: bool = False,
+    dry_run: bool = False,
+    lake: StrPath | None = None,
+    catalog: str | None = None,
+) -> UpkeepReport:
+    """Removes a dataset's tables, and with `delete_data` the files that its log knows."""
+    opened = open_lake(lake, catalog)
+    return one(UpkeepReport, _native.drop_dataset(opened, dataset, delete_data, dry_run))

@@ -1,0 +1,142 @@
+//! Loads: whole ones, and the steps of one that is spread over machines.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use lakeload::{Column, Input, LoadOptions, Monitor, Staged, Transaction};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
+
+use crate::errors::OrRaise;
+use crate::import::Stream;
+use crate::lake::{Definition, Lake, Pairs};
+use crate::worker::{Worker, to_json};
+
+#[pyclass(frozen, module = "lakeload._native")]
+pub(crate) struct Options(pub LoadOptions);
+
+#[pymethods]
+impl Options {
+    /// The definition's options, with `settings` over them.
+    #[new]
+    fn new(settings: Pairs, definition: Option<PyRef<'_, Definition>>) -> PyResult<Self> {
+        let mut options = definition.map(|d| d.0.options()).unwrap_or_default();
+        for (name, value) in &settings {
+            options.set(name, value).or_raise()?;
+        }
+        Ok(Self(options))
+    }
+}
+
+fn load(
+    py: Python<'_>,
+    lake: Lake,
+    options: &Options,
+    input: impl FnOnce(&Worker) -> Input,
+) -> PyResult<String> {
+    let mut options = options.0.clone();
+    options.monitor = Monitor::default();
+    let worker = Worker::new(&options.monitor);
+    let input = input(&worker);
+    worker.report(py, move || lake.0.load(input, &options))
+}
+
+#[pyfunction]
+pub(crate) fn load_paths(
+    py: Python<'_>,
+    lake: Lake,
+    options: &Options,
+    paths: Vec<String>,
+) -> PyResult<String> {
+    load(py, lake, options, |_| Input::paths(paths))
+}
+
+/// Loads the file at `path`, calling it `name`.
+#[pyfunction]
+pub(crate) fn load_file(
+    py: Python<'_>,
+    lake: Lake,
+    options: &Options,
+    name: String,
+    path: PathBuf,
+) -> PyResult<String> {
+    let file = File::open(path)?;
+    load(py, lake, options, |_| Input::reader(name, file))
+}
+
+/// Loads the JSON Lines at `path`. `types` are those that the JSON cannot show.
+#[pyfunction]
+pub(crate) fn load_records(
+    py: Python<'_>,
+    lake: Lake,
+    options: &Options,
+    path: PathBuf,
+    types: Pairs,
+) -> PyResult<String> {
+    let column = |(key, to): &(String, String)| Ok(Column::new(key, to.parse()?));
+    let types: lakeload::Result<Vec<_>> = types.iter().map(column).collect();
+    let input = Input::records(File::open(path)?, types.or_raise()?);
+    load(py, lake, options, |_| input)
+}
+
+#[pyfunction]
+pub(crate) fn load_stream(
+    lake: Lake,
+    options: &Options,
+    data: &Bound<'_, PyAny>,
+) -> PyResult<String> {
+    let stream = Stream::of(data)?;
+    let input = |worker: &Worker| Input::batches(worker.relay(stream));
+    load(data.py(), lake, options, input)
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(|error| {
+        PyValueError::new_err(format!(
+            "the driver and the executors need the same version of lakeload: {error}"
+        ))
+    })
+}
+
+/// Starts a load of the columns of `data`, whose rows are not read. Returns the transaction and
+/// its strategy.
+#[pyfunction]
+pub(crate) fn begin(
+    lake: Lake,
+    options: &Options,
+    data: &Bound<'_, PyAny>,
+) -> PyResult<(String, String)> {
+    let schema = Stream::of(data)?.schema;
+    let options = options.0.clone();
+    let transaction = Worker::default().run(data.py(), move || lake.0.begin(&schema, &options))?;
+    Ok((to_json(&transaction)?, transaction.strategy().to_string()))
+}
+
+/// Writes one task's rows, and returns what `commit` needs to know of them.
+#[pyfunction]
+pub(crate) fn stage(transaction: &str, task: u64, data: &Bound<'_, PyAny>) -> PyResult<String> {
+    let transaction: Transaction = from_json(transaction)?;
+    let worker = Worker::default();
+    let batches = worker.relay(Stream::of(data)?);
+    worker.report(data.py(), move || transaction.write(task, batches))
+}
+
+#[pyfunction]
+pub(crate) fn commit(
+    py: Python<'_>,
+    lake: Lake,
+    transaction: &str,
+    staged: Vec<String>,
+) -> PyResult<String> {
+    let transaction = from_json(transaction)?;
+    let staged = staged.iter().map(|json| from_json(json));
+    let staged: Vec<Staged> = staged.collect::<PyResult<_>>()?;
+    Worker::default().report(py, move || lake.0.commit(transaction, staged))
+}
+
+#[pyfunction]
+pub(crate) fn abort(py: Python<'_>, lake: Lake, transaction: &str) -> PyResult<()> {
+    let transaction = from_json(transaction)?;
+    Worker::default().run(py, move || lake.0.abort(transaction))
+}

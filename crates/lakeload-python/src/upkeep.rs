@@ -1,0 +1,106 @@
+//! Upkeep. Where a setting is also a load's, it comes parsed in an [`Options`].
+
+use lakeload::{AdoptOptions, AlterOptions, CompactOptions, DropOptions, ExpireOptions};
+use lakeload::{RestoreOptions, parse_size, parse_span};
+use pyo3::prelude::*;
+
+use crate::lake::{Lake, parsed};
+use crate::load::Options;
+use crate::worker::Worker;
+
+#[pyfunction]
+pub(crate) fn verify(py: Python<'_>, lake: Lake, dataset: String) -> PyResult<String> {
+    Worker::default().report(py, move || lake.0.verify(&dataset))
+}
+
+#[pyfunction]
+pub(crate) fn repair(py: Python<'_>, lake: Lake, dataset: String) -> PyResult<String> {
+    Worker::default().report(py, move || lake.0.repair(&dataset))
+}
+
+#[pyfunction]
+pub(crate) fn expire(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    older_than: Option<&str>,
+    given: &Options,
+) -> PyResult<String> {
+    let mut options = ExpireOptions::default();
+    options.older_than = parsed(older_than, parse_span)?;
+    options.at = given.0.at;
+    options.grace = given.0.grace;
+    options.dry_run = given.0.dry_run;
+    Worker::default().report(py, move || lake.0.expire(&dataset, &options))
+}
+
+#[pyfunction]
+pub(crate) fn compact(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    target_size: Option<&str>,
+    filter: Option<String>,
+    dry_run: bool,
+) -> PyResult<String> {
+    let mut options = CompactOptions::default();
+    options.target_size = parsed(target_size, parse_size)?;
+    options.filter = filter;
+    options.dry_run = dry_run;
+    Worker::new(&options.monitor).report(py, move || lake.0.compact(&dataset, &options))
+}
+
+#[pyfunction]
+pub(crate) fn restore(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    commit: u64,
+    dry_run: bool,
+) -> PyResult<String> {
+    let mut options = RestoreOptions::default();
+    options.dry_run = dry_run;
+    Worker::default().report(py, move || lake.0.restore(&dataset, commit, &options))
+}
+
+#[pyfunction]
+pub(crate) fn alter(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    given: &Options,
+) -> PyResult<String> {
+    let mut options = AlterOptions::default();
+    options.types = given.0.types.clone();
+    options.dry_run = given.0.dry_run;
+    Worker::new(&options.monitor).report(py, move || lake.0.alter(&dataset, &options))
+}
+
+#[pyfunction]
+pub(crate) fn adopt(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    given: &Options,
+) -> PyResult<String> {
+    let mut options = AdoptOptions::default();
+    options.base_path = given.0.base_path.clone();
+    options.strategy = given.0.strategy;
+    options.partitioning = given.0.partitioning.clone();
+    options.dry_run = given.0.dry_run;
+    Worker::default().report(py, move || lake.0.adopt(&dataset, &options))
+}
+
+#[pyfunction]
+pub(crate) fn drop_dataset(
+    py: Python<'_>,
+    lake: Lake,
+    dataset: String,
+    delete_data: bool,
+    dry_run: bool,
+) -> PyResult<String> {
+    let mut options = DropOptions::default();
+    options.delete_data = delete_data;
+    options.dry_run = dry_run;
+    Worker::default().report(py, move || lake.0.drop_dataset(&dataset, &options))
+}
