@@ -80,9 +80,31 @@ def test_a_pandas_index_is_kept_unless_it_only_numbers_the_rows():
         assert list(rows()[0].items()) == list(expected.items())
 
 
-def test_a_pandas_column_of_mixed_types_is_named():
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, "a"],
+        [date(2024, 1, 1), datetime(2024, 1, 1, 5)],
+        ["a", b"b"],
+        [1.5, True],
+        [2**53 + 1, 0.5],
+    ],
+)
+def test_a_pandas_column_that_one_type_would_change_is_named(values):
     with pytest.raises(lakeload.DataError, match="column mixed"):
-        lakeload.load(pd.DataFrame({"id": [1, 2], "mixed": [1, "a"]}), "t")
+        lakeload.load(pd.DataFrame({"mixed": pd.Series(values, dtype=object)}), "t")
+
+
+def test_pandas_periods_and_sparse_columns_keep_their_meaning():
+    months = pd.Series(pd.PeriodIndex(["2024-06", None], freq="M"))
+    sparse = pd.arrays.SparseArray([7, 0])
+    lakeload.load(pd.DataFrame({"a": months, "b": months.astype("category"), "c": sparse}), "t")
+    assert rows() == [{"a": "2024-06", "b": "2024-06", "c": 7}, {"a": None, "b": None, "c": 0}]
+
+
+def test_polars_objects_are_refused():
+    with pytest.raises(lakeload.DataError, match="column thing"):
+        lakeload.load(pl.DataFrame({"thing": pl.Series([object()], dtype=pl.Object)}), "t")
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,13 @@
 """Data frames and other Arrow producers."""
 
 import sys
+from datetime import date, datetime
 from typing import Any, Protocol
 
 from .errors import DataError
+
+# pyarrow would quietly turn one of each pair into the other. A subclass comes before its base.
+_LOOKALIKES = [(datetime, date), (bytes, str), (bool, float)]
 
 
 class ArrowStream(Protocol):
@@ -27,32 +31,55 @@ def as_stream(data: Any) -> ArrowStream | None:
         data = data.scanner().to_reader()
     elif _is(data, "pyarrow.dataset", "Scanner"):
         data = data.to_reader()
+    if _is(data, "polars", "DataFrame"):
+        for name, dtype in data.schema.items():
+            # Polars would export their addresses.
+            if _is(dtype, "polars", "Object"):
+                raise DataError(f"column {name} holds Python objects; convert them first")
     return data if hasattr(data, "__arrow_c_stream__") else None
 
 
 def _from_pandas(frame: Any) -> ArrowStream:
-    """Named index levels become columns. Row numbers, as a filter or a sort leaves them, do not."""
+    """Index levels become columns, except row numbers, as a filter or a sort leaves them."""
+    import pandas as pd
     import pyarrow as pa
 
     names = list(map(str, frame.columns))
     columns = [frame.iloc[:, position] for position in range(len(names))]
     for position, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(position)
-        if name is None and level.dtype.kind in "iu":
+        if name is None and (level.dtype.kind in "iu" or level.empty):
             continue
-        if str(name) in names and pa.array(level).equals(pa.array(columns[names.index(str(name))])):
+        if str(name) in names and level.equals(pd.Index(columns[names.index(str(name))])):
             continue
         names.insert(0, "index" if name is None else str(name))
-        columns.insert(0, level)
+        columns.insert(0, pd.Series(level))
 
     arrays = []
     for name, column in zip(names, columns, strict=True):
         try:
-            arrays.append(pa.array(column, from_pandas=True))
-        except (pa.ArrowException, OverflowError) as error:
+            arrays.append(pa.array(_unambiguous(column), from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError) as error:
             raise DataError(
                 f"column {name} has no one Arrow type ({error}); convert it with astype, "
                 'or load frame.to_dict("records")'
             ) from None
     stream: ArrowStream = pa.table(arrays, names=names)
     return stream
+
+
+def _unambiguous(column: Any) -> Any:
+    """A pandas column, in a form whose values pyarrow keeps."""
+    categories = getattr(column.dtype, "categories", column)
+    if _is(categories.dtype, "pandas", "PeriodDtype"):
+        # As text, such as 2024-06, in place of a count of periods since 1970.
+        return column.astype(object).map(str, na_action="ignore")
+    if _is(column.dtype, "pandas", "SparseDtype"):
+        column = column.sparse.to_dense()
+    if column.dtype == object:
+        classes = set(map(type, column.dropna()))
+        for first, second in _LOOKALIKES:
+            others = {found for found in classes if not issubclass(found, first)}
+            if others != classes and any(issubclass(found, second) for found in others):
+                raise TypeError(f"it mixes {first.__name__} and {second.__name__}")
+    return column
