@@ -16,6 +16,8 @@ mod partition;
 mod publish;
 mod read;
 mod schema;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod storage;
 mod upkeep;

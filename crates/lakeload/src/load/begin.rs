@@ -48,9 +48,10 @@ impl Load {
         }
 
         let (mut dataset, foreign) = find(lake, name, options)?;
-        if !options.dry_run {
-            dataset.reconcile(Scope::Pending)?;
-        }
+        let reconciled = (!options.dry_run).then(|| dataset.reconcile(Scope::Pending));
+        let obstacle = reconciled.and_then(Result::err);
+        let obstacle = obstacle
+            .map(|error| error.context("the dataset's earlier commits cannot be published"));
         let strategy = strategy_of(dataset.log.state(), options)?;
         let foreign = foreign
             .map(|table| foreign::accept(table, strategy))
@@ -71,6 +72,7 @@ impl Load {
             intent,
             options: options.clone(),
             foreign,
+            obstacle,
         };
         if load.dataset.log.state().is_none() && load.foreign.is_none() {
             load.check_first()?;

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::TableDef;
 use crate::dataset::{Attempt, Dataset};
 use crate::definition::{LoadOptions, Strategy};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lake::Lake;
 use crate::log::{LoadId, Receipt};
 use crate::source::{Context, Input, Source};
@@ -37,6 +37,8 @@ struct Load {
     options: LoadOptions,
     /// The table, if others made it.
     foreign: Option<TableDef>,
+    /// Why earlier commits could not be published. It stops any load but the repeat of one of them.
+    obstacle: Option<Error>,
 }
 
 /// What is settled before any record is read.
@@ -136,12 +138,15 @@ impl Load {
         id: Option<String>,
         digest: Option<&str>,
     ) -> Result<Option<LoadReport>> {
-        match id.map(|id| self.dataset.log.load_id(&id)).transpose()? {
-            Some(LoadId::Committed(record, receipt)) => {
-                self.repeat(&record, &receipt, digest).map(Some)
-            }
-            _ => Ok(None),
-        }
+        let found = id.map(|id| self.dataset.log.load_id(&id)).transpose()?;
+        let Some(LoadId::Committed(record, receipt)) = found else {
+            return self.obstacle.clone().map_or(Ok(None), Err);
+        };
+        let report = self.repeat(&record, &receipt, digest)?;
+        Ok(Some(match self.obstacle {
+            Some(_) => self.published(report),
+            None => report,
+        }))
     }
 
     fn write_and_commit(&mut self, source: &mut Source, digest: &Option<String>) -> Result<Ending> {

@@ -315,6 +315,7 @@ impl Lake {
             intent: transaction.intent.clone(),
             options,
             foreign,
+            obstacle: None,
         })
     }
 }

@@ -1,0 +1,105 @@
+//! A catalog whose calls pass through a gate, with the manners of the real ones.
+
+use std::sync::Arc;
+
+use crate::catalog::memory::MemoryCatalog;
+use crate::catalog::{Catalog, Partition, Table, TableDef, TableName, Written};
+use crate::error::Result;
+use crate::partition::Values;
+use crate::storage::memory::Gate;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Manners {
+    /// Every alter is a compare-and-swap.
+    Exact,
+    /// An alter has no token.
+    Blind,
+    /// It refuses any change of columns but an added one, so tables are dropped and created.
+    Rigid,
+}
+
+pub(super) struct Gated {
+    inner: Arc<MemoryCatalog>,
+    gate: Arc<dyn Gate>,
+    manners: Manners,
+}
+
+impl std::fmt::Debug for Gated {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.manners.fmt(f)
+    }
+}
+
+impl Gated {
+    pub(super) fn new(inner: Arc<MemoryCatalog>, gate: Arc<dyn Gate>, manners: Manners) -> Self {
+        Self {
+            inner,
+            gate,
+            manners,
+        }
+    }
+
+    fn call<T>(
+        &self,
+        name: &'static str,
+        work: impl FnOnce(&MemoryCatalog) -> Result<T>,
+    ) -> Result<T> {
+        self.gate.before(name)?;
+        let result = work(&self.inner);
+        self.gate.after(name).and(result)
+    }
+}
+
+impl Catalog for Gated {
+    fn address(&self) -> String {
+        self.inner.address()
+    }
+
+    fn list_tables(&self) -> Result<Vec<TableName>> {
+        self.call("list_tables", |inner| inner.list_tables())
+    }
+
+    fn get_table(&self, name: &TableName) -> Result<Option<Table>> {
+        self.call("get_table", |inner| inner.get_table(name))
+    }
+
+    fn create_table(&self, def: &TableDef) -> Result<Written> {
+        self.call("create_table", |inner| inner.create_table(def))
+    }
+
+    fn alter_table(&self, current: &Table, def: &TableDef) -> Result<Written> {
+        self.call("alter_table", |inner| {
+            match (self.manners, inner.get_table(&def.name)?) {
+                (Manners::Blind, Some(now)) => inner.alter_table(&now, def),
+                (Manners::Rigid, _) if !def.columns.starts_with(&current.def.columns) => {
+                    Ok(Written::Refused("the columns differ".into()))
+                }
+                _ => inner.alter_table(current, def),
+            }
+        })
+    }
+
+    fn drop_table(&self, name: &TableName) -> Result<()> {
+        self.call("drop_table", |inner| inner.drop_table(name))
+    }
+
+    fn partitions(&self, table: &TableDef) -> Result<Vec<Partition>> {
+        self.call("partitions", |inner| inner.partitions(table))
+    }
+
+    fn find_partitions(&self, table: &TableDef, wanted: &[Values]) -> Result<Vec<Partition>> {
+        self.call("partitions", |inner| inner.find_partitions(table, wanted))
+    }
+
+    fn add_partitions(&self, table: &TableDef, partitions: &[Partition]) -> Result<()> {
+        self.call("add_partitions", |inner| {
+            inner.add_partitions(table, partitions)
+        })
+    }
+
+    fn drop_partitions(&self, table: &TableDef, partitions: &[Values]) -> Result<()> {
+        self.call("drop_partitions", |inner| {
+            inner.drop_partitions(table, partitions)
+        })
+    }
+}

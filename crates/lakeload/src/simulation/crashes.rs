@@ -1,0 +1,243 @@
+//! A crash at every single call of every command, followed by `repair`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+
+use super::catalog::Manners;
+use super::script::{Batch, DAY, Script, Step, Timing, day_start};
+use super::stage::Stage;
+use super::watch::Seen;
+use super::{BASE, NAME};
+use crate::Strategy::{self, *};
+use crate::catalog::Catalog;
+use crate::storage::Location;
+use crate::{AdoptOptions, DropOptions, ErrorKind, Lake};
+
+const ALL: [Strategy; 4] = [FullLoad, FullLoadAppend, Append, Snapshot];
+
+fn script(strategy: Strategy) -> Script {
+    Script {
+        strategy,
+        manners: Manners::Rigid,
+        retain: Some(DAY * 3),
+        actors: Vec::new(),
+    }
+}
+
+fn load(tag: i64, days: &[i64], at: i64, overwrite: bool) -> Step {
+    let batch = Batch {
+        tag,
+        days: days.into(),
+        extra: Some(tag as u8),
+    };
+    let timing = Timing {
+        at: Some(day_start(at)),
+        grace: Some(Duration::ZERO),
+        overwrite,
+    };
+    Step::Load(vec![batch], timing)
+}
+
+fn history(script: &Script, stage: &Arc<Stage>) {
+    for step in [load(1, &[0, 3], 1, false), load(2, &[3, 4], 2, false)] {
+        script.run(&step, &stage.quiet_lake()).remove(0).unwrap();
+    }
+}
+
+/// Crashes `command` after 0, 1, 2... calls, until it gets through. Returns the old and new states.
+fn crash_everywhere(
+    strategy: Strategy,
+    set_up: impl Fn(&Arc<Stage>),
+    command: impl Fn(&Lake) -> bool,
+) -> (Seen, Seen) {
+    let fresh = || {
+        let stage = Stage::new(1, Manners::Rigid, None);
+        set_up(&stage);
+        stage
+    };
+    let look = |stage: &Arc<Stage>| Seen::of(stage, strategy).unwrap();
+    let whole = fresh();
+    let old = look(&whole);
+    assert!(
+        command(&whole.quiet_lake()),
+        "{strategy}: the command fails by itself"
+    );
+    let new = look(&whole);
+    for calls in 0.. {
+        let stage = fresh();
+        let (lake, process) = stage.doomed_lake(calls);
+        let acknowledged = command(&lake);
+        let repaired = stage.quiet_lake().repair(NAME);
+        assert!(
+            repaired
+                .as_ref()
+                .err()
+                .is_none_or(|e| e.kind() == ErrorKind::NotFound),
+            "{strategy}, {calls} calls: {repaired:?}"
+        );
+        let seen = Seen::of(&stage, strategy)
+            .unwrap_or_else(|fault| panic!("{strategy}, {calls} calls: {fault}"));
+        assert!(
+            seen == new || (seen == old && !acknowledged),
+            "{strategy}, {calls} calls: {seen:?} is neither {old:?} nor {new:?}"
+        );
+        if !process.has_crashed() {
+            assert!(calls > 8, "{strategy}: the command made only {calls} calls");
+            break;
+        }
+    }
+    (old, new)
+}
+
+fn crash_step(strategy: Strategy, before: &[Step], step: Step) -> (Seen, Seen) {
+    let script = script(strategy);
+    let set_up = |stage: &Arc<Stage>| {
+        history(&script, stage);
+        for step in before {
+            script.run(step, &stage.quiet_lake()).remove(0).unwrap();
+        }
+    };
+    crash_everywhere(strategy, set_up, |lake| script.run(&step, lake)[0].is_ok())
+}
+
+#[test]
+fn a_first_load() {
+    for strategy in ALL {
+        let command =
+            |lake: &Lake| script(strategy).run(&load(1, &[3, 4], 5, false), lake)[0].is_ok();
+        let (old, new) = crash_everywhere(strategy, |_| (), command);
+        assert!(old == Seen::default() && new != old);
+    }
+}
+
+#[test]
+fn a_load_that_changes_columns_and_expires_old_data() {
+    for strategy in ALL {
+        let (old, new) = crash_step(strategy, &[], load(3, &[4, 5], 5, false));
+        assert!(old.columns != new.columns);
+        assert!(![new.history, new.snapshots].concat().contains(&(1, 0)));
+    }
+}
+
+#[test]
+fn an_overwrite() {
+    let (_, new) = crash_step(Append, &[], load(3, &[3, 5], 3, true));
+    assert_eq!(new.history, [(1, 0), (2, 4), (3, 3), (3, 5)]);
+}
+
+#[test]
+fn compact() {
+    let (old, new) = crash_step(Append, &[], Step::Compact);
+    assert_eq!(old, new);
+}
+
+#[test]
+fn restore() {
+    for strategy in ALL {
+        let (old, new) = crash_step(strategy, &[Step::Compact], Step::Restore(1));
+        assert_ne!(old, new);
+    }
+}
+
+#[test]
+fn alter() {
+    for strategy in ALL {
+        let (_, new) = crash_step(strategy, &[], Step::Alter);
+        assert!(
+            new.columns
+                .iter()
+                .any(|column| column.ends_with(".v string"))
+        );
+    }
+}
+
+#[test]
+fn expire_with_a_dead_load_to_clear() {
+    for strategy in ALL {
+        let script = script(strategy);
+        let set_up = |stage: &Arc<Stage>| {
+            history(&script, stage);
+            script.run(&load(3, &[4], 2, false), &stage.quiet_lake());
+            let dead = format!("s3://memory/{BASE}_lakeload/staging/dead/part-0");
+            stage
+                .quiet_lake()
+                .storage
+                .locate(&dead)
+                .unwrap()
+                .put("PAR1")
+                .unwrap();
+            stage.wait(TimeDelta::hours(2));
+        };
+        let (old, new) = crash_everywhere(strategy, set_up, |lake| {
+            script.run(&Step::Expire(DAY / 24), lake)[0].is_ok()
+        });
+        assert_eq!(old == new, strategy == FullLoad);
+    }
+}
+
+#[test]
+fn repair_into_an_empty_catalog() {
+    for strategy in ALL {
+        let set_up = |stage: &Arc<Stage>| history(&script(strategy), stage);
+        let command = |lake: &Lake| {
+            let dropped = lake.catalog.list_tables().and_then(|all| {
+                all.iter()
+                    .try_for_each(|name| lake.catalog.drop_table(name))
+            });
+            dropped.and_then(|()| lake.repair(NAME)).is_ok()
+        };
+        let (old, new) = crash_everywhere(strategy, set_up, command);
+        assert_eq!(old, new);
+    }
+}
+
+#[test]
+fn drop_dataset() {
+    for (strategy, delete_data) in ALL
+        .into_iter()
+        .flat_map(|strategy| [(strategy, false), (strategy, true)])
+    {
+        let options = DropOptions {
+            delete_data,
+            dry_run: false,
+        };
+        let set_up = |stage: &Arc<Stage>| history(&script(strategy), stage);
+        let (_, new) = crash_everywhere(strategy, set_up, |lake| {
+            lake.drop_dataset(NAME, &options).is_ok()
+        });
+        assert!(new.columns.is_empty());
+        assert_eq!(new == Seen::default(), delete_data);
+    }
+}
+
+#[test]
+fn adopt() {
+    for strategy in ALL {
+        let set_up = |stage: &Arc<Stage>| {
+            history(&script(strategy), stage);
+            let base = stage
+                .quiet_lake()
+                .storage
+                .locate(&format!("s3://memory/{BASE}"))
+                .unwrap();
+            base.join("_lakeload").unwrap().clear().unwrap();
+            for table in stage.catalog.list_tables().unwrap() {
+                stage.catalog.drop_table(&table).unwrap();
+            }
+            let latest = base.join("latest.parquet").unwrap();
+            if let Some(content) = latest.get().unwrap() {
+                for name in ["a", "b"] {
+                    latest.join(name).unwrap().put(content.clone()).unwrap();
+                }
+                Location::delete_all(&[latest]).unwrap();
+            }
+        };
+        let (old, new) = crash_everywhere(strategy, set_up, |lake| {
+            lake.adopt(NAME, &AdoptOptions::default()).is_ok()
+        });
+        assert!(old.columns.is_empty() && !new.columns.is_empty());
+        assert_eq!((old.history, old.snapshots), (new.history, new.snapshots));
+    }
+}

@@ -1,0 +1,226 @@
+//! What the dataset should hold, from the order of the commits and the steps that made them.
+//! Of a record it uses only the attempt, the load ids and the times.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::script::{Batch, Done, Script, Step, Timing, day_start};
+use super::watch::{Rows, Seen};
+use crate::log::Record;
+use crate::{ErrorKind, Strategy};
+
+/// A row, with the commit that loaded it.
+type Row = (i64, i64, u64);
+
+#[derive(Clone, Debug, Default)]
+struct Moment {
+    history: BTreeSet<Row>,
+    snapshots: BTreeMap<DateTime<Utc>, BTreeSet<Row>>,
+    latest: Option<(DateTime<Utc>, BTreeSet<Row>)>,
+    ids: BTreeSet<i64>,
+}
+
+pub(super) struct Model {
+    strategy: Strategy,
+    /// After each commit, and first before any.
+    moments: Vec<Moment>,
+    records: Vec<Arc<Record>>,
+    expired: BTreeSet<Row>,
+}
+
+fn plain<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Rows {
+    let mut rows: Rows = rows.into_iter().map(|(tag, day, _)| (*tag, *day)).collect();
+    rows.sort_unstable();
+    rows
+}
+
+impl Model {
+    pub(super) fn of(
+        script: &Script,
+        records: &[Arc<Record>],
+        done: &[Done],
+    ) -> Result<Self, String> {
+        let mut model = Self {
+            strategy: script.strategy,
+            moments: vec![Moment::default()],
+            records: records.to_vec(),
+            expired: BTreeSet::new(),
+        };
+        for record in records {
+            let maker = done.iter().find(|done| done.ids.contains(&record.attempt));
+            let before = model.moments[model.moments.len() - 1].clone();
+            let mut now = before.clone();
+            let grace = match &maker.ok_or("a commit has no maker")?.step {
+                Step::Load(batches, timing) => {
+                    model.load(&mut now, record, batches, timing)?;
+                    Some(timing.grace)
+                }
+                Step::Expire(grace) => Some(Some(*grace)),
+                Step::Restore(commit) => {
+                    now = model.moments[*commit as usize].clone();
+                    now.history.retain(|row| !model.expired.contains(row));
+                    now.snapshots
+                        .retain(|_, rows| rows.is_disjoint(&model.expired));
+                    None
+                }
+                _ => None,
+            };
+            if let (Some(retain), Some(grace)) = (script.retain, grace) {
+                let superseded = before
+                    .latest
+                    .filter(|_| grace.is_none_or(|grace| !grace.is_zero()));
+                let cutoff = record.time.min(record.committed_at) - retain;
+                model.expire(
+                    &mut now,
+                    record.commit,
+                    cutoff,
+                    superseded.map(|(time, _)| time),
+                );
+            }
+            model.moments.push(now);
+        }
+        Ok(model)
+    }
+
+    fn load(
+        &self,
+        now: &mut Moment,
+        record: &Record,
+        batches: &[Batch],
+        timing: &Timing,
+    ) -> Result<(), String> {
+        let mut rows = BTreeSet::new();
+        for receipt in &record.loads {
+            let batch = batches
+                .iter()
+                .find(|batch| batch.tag.to_string() == receipt.id);
+            let batch = batch.ok_or("a commit has another's load id")?;
+            if !now.ids.insert(batch.tag) {
+                return Err(format!("load {} was committed twice", batch.tag));
+            }
+            rows.extend(
+                batch
+                    .rows()
+                    .into_iter()
+                    .map(|(tag, day)| (tag, day, record.commit)),
+            );
+        }
+        if timing.overwrite {
+            now.history
+                .retain(|old| rows.iter().all(|new| new.1 != old.1));
+        }
+        let is_snapshot = self.strategy == Strategy::Snapshot;
+        if is_snapshot && now.snapshots.insert(record.time, rows.clone()).is_some() {
+            return Err("two snapshots have one time".into());
+        }
+        if matches!(self.strategy, Strategy::Append | Strategy::FullLoadAppend) {
+            now.history.extend(rows.clone());
+        }
+        let is_older = now
+            .latest
+            .as_ref()
+            .is_some_and(|(time, _)| record.time < *time);
+        if self.strategy != Strategy::Append && !(is_older && (is_snapshot || timing.at.is_some()))
+        {
+            now.latest = Some((record.time, rows));
+        }
+        Ok(())
+    }
+
+    fn expire(
+        &mut self,
+        now: &mut Moment,
+        commit: u64,
+        cutoff: DateTime<Utc>,
+        superseded: Option<DateTime<Utc>>,
+    ) {
+        let written: BTreeSet<i64> = now
+            .history
+            .iter()
+            .filter(|row| row.2 == commit)
+            .map(|row| row.1)
+            .collect();
+        let is_due = |row: &Row| {
+            day_start(row.1) + TimeDelta::days(1) <= cutoff && !written.contains(&row.1)
+        };
+        self.expired.extend(now.history.extract_if(.., is_due));
+        let spared = [now.latest.as_ref().map(|(time, _)| *time), superseded];
+        let due = now.snapshots.extract_if(..cutoff, |time, rows| {
+            !spared.contains(&Some(*time)) && rows.iter().all(|row| row.2 != commit)
+        });
+        self.expired.extend(due.flat_map(|(_, rows)| rows));
+    }
+
+    fn main_table(&self, moment: &Moment) -> Rows {
+        match self.strategy {
+            Strategy::Append | Strategy::FullLoadAppend => plain(&moment.history),
+            _ => plain(moment.latest.iter().flat_map(|(_, rows)| rows)),
+        }
+    }
+
+    /// What callers were told must be true.
+    pub(super) fn check_answers(&self, done: &[Done]) -> Result<(), String> {
+        for Done {
+            step,
+            ids,
+            span,
+            answers,
+            rows,
+        } in done
+        {
+            let during = &self.moments[span.0 as usize..=span.1 as usize];
+            if let Some(rows) = rows
+                .as_ref()
+                .filter(|rows| during.iter().all(|m| self.main_table(m) != **rows))
+            {
+                return Err(format!(
+                    "a read between commits {span:?} gave {rows:?}, which is no commit's state"
+                ));
+            }
+            for (index, answer) in answers.iter().enumerate() {
+                let id = match step {
+                    Step::Load(batches, _) => Some(batches[index].tag.to_string()),
+                    _ => None,
+                };
+                let holds = |record: &Arc<Record>| {
+                    id.as_ref()
+                        .is_none_or(|id| record.loads.iter().any(|load| load.id == *id))
+                };
+                let is_alone = |id: &String| matches!(step, Step::Load(all, _) if all.iter().filter(|b| b.tag.to_string() == *id).count() == 1);
+                let made = self
+                    .records
+                    .iter()
+                    .any(|record| holds(record) && ids.contains(&record.attempt));
+                let is_true = match answer {
+                    Ok(Some(commit)) => self.records.get(*commit as usize - 1).is_some_and(holds),
+                    Ok(None) => id.is_none() && !made,
+                    Err(error) if error.kind() == ErrorKind::OutcomeUnknown => true,
+                    Err(_) => !made || id.as_ref().is_some_and(|id| !is_alone(id)),
+                };
+                if !is_true {
+                    return Err(format!(
+                        "{step:?} was answered {answer:?}, which the log belies"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self, seen: &Seen) -> Result<(), String> {
+        let now = &self.moments[self.moments.len() - 1];
+        let latest = plain(now.latest.iter().flat_map(|(_, rows)| rows));
+        let wanted = Seen {
+            history: plain(&now.history),
+            snapshots: plain(now.snapshots.values().flatten()),
+            latest,
+            columns: seen.columns.clone(),
+        };
+        match *seen == wanted {
+            true => Ok(()),
+            false => Err(format!("the lake has {seen:?}, and the model {wanted:?}")),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! What the actors of a seed do.
+
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::NAME;
+use super::catalog::Manners;
+use super::stage::{Actor, start};
+use super::watch::{Rows, read};
+use crate::*;
+
+pub(super) const DAY: Duration = Duration::from_secs(86_400);
+
+pub(super) struct Script {
+    pub strategy: Strategy,
+    pub manners: Manners,
+    pub retain: Option<Duration>,
+    pub actors: Vec<Vec<Step>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Step {
+    /// Several are a group commit.
+    Load(Vec<Batch>, Timing),
+    Expire(Duration),
+    Compact,
+    /// Back by so many commits.
+    Restore(u64),
+    Alter,
+    Repair,
+    Read,
+}
+
+/// One load's rows: one for each of `days`, which count from five days before the start.
+#[derive(Clone, Debug)]
+pub(super) struct Batch {
+    pub tag: i64,
+    pub days: Vec<i64>,
+    /// A column that other loads may lack.
+    pub extra: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Timing {
+    pub at: Option<DateTime<Utc>>,
+    pub grace: Option<Duration>,
+    pub overwrite: bool,
+}
+
+/// One run of a step, and what it told its caller.
+pub(super) struct Done {
+    pub step: Step,
+    pub ids: Vec<String>,
+    /// The head before and after.
+    pub span: (u64, u64),
+    pub answers: Vec<Result<Option<u64>>>,
+    /// What a read gave, from the table over `all.parquet/` if there is one.
+    pub rows: Option<Rows>,
+}
+
+pub(super) fn day_start(day: i64) -> DateTime<Utc> {
+    start() + TimeDelta::days(day - 5)
+}
+
+impl Batch {
+    pub(super) fn input(&self) -> Input {
+        let (name, value) = self
+            .extra
+            .map_or_else(Default::default, |n| (format!(",c{n}"), ",1"));
+        let row = |day: &i64| {
+            format!(
+                "{},{day},{},7{value}\n",
+                self.tag,
+                day_start(*day).date_naive()
+            )
+        };
+        let rows: String = self.days.iter().map(row).collect();
+        Input::bytes("rows.csv", format!("tag,n,on,v{name}\n{rows}"))
+    }
+
+    pub(super) fn rows(&self) -> Rows {
+        self.days.iter().map(|day| (self.tag, *day)).collect()
+    }
+}
+
+impl Script {
+    pub(super) fn random(random: &mut fastrand::Rng) -> Self {
+        use Strategy::*;
+        let strategy = random
+            .choice([FullLoad, FullLoadAppend, Append, Append, Snapshot])
+            .unwrap();
+        let mut batches: Vec<Batch> = Vec::new();
+        let mut batch = |random: &mut fastrand::Rng| {
+            if !batches.is_empty() && random.u8(..4) == 0 {
+                return random.choice(&batches).unwrap().clone();
+            }
+            let first = random.i64(0..5);
+            batches.push(Batch {
+                tag: batches.len() as i64 + 1,
+                days: (first..first + random.i64(1..4)).collect(),
+                extra: (random.u8(..3) == 0).then(|| random.u8(..3)),
+            });
+            batches[batches.len() - 1].clone()
+        };
+        let mut step = |random: &mut fastrand::Rng| {
+            let grace = random.choice([Duration::ZERO, DAY / 24]).unwrap();
+            let timing = Timing {
+                at: (random.u8(..4) == 0).then(|| day_start(random.i64(0..6))),
+                grace: Some(grace),
+                overwrite: strategy == Append && random.u8(..4) == 0,
+            };
+            match random.u8(..20) {
+                0 | 1 => Step::Expire(grace),
+                2 | 3 => Step::Compact,
+                4 | 5 => Step::Restore(random.u64(1..4)),
+                6 => Step::Alter,
+                7 => Step::Repair,
+                8 | 9 => Step::Read,
+                10 | 11 if strategy == Append => Step::Load(
+                    vec![batch(random), batch(random), batch(random)],
+                    Timing::default(),
+                ),
+                _ => Step::Load(vec![batch(random)], timing),
+            }
+        };
+        let mut actors = vec![Vec::new(); random.usize(2..5)];
+        for steps in &mut actors {
+            steps.extend((0..random.usize(3..6)).map(|_| step(random)));
+        }
+        Self {
+            strategy,
+            manners: random
+                .choice([
+                    Manners::Exact,
+                    Manners::Exact,
+                    Manners::Blind,
+                    Manners::Rigid,
+                ])
+                .unwrap(),
+            retain: (random.u8(..3) == 0).then_some(DAY * 3),
+            actors,
+        }
+    }
+
+    pub(super) fn options(&self, timing: &Timing) -> LoadOptions {
+        LoadOptions {
+            into: Some(NAME.into()),
+            strategy: Some(if timing.overwrite {
+                Strategy::OverwritePartitions
+            } else {
+                self.strategy
+            }),
+            partitioning: Some(Partitioning::By("on".into())),
+            at: timing.at,
+            grace: timing.grace,
+            retain: self.retain,
+            threads: Some(1),
+            ..LoadOptions::default()
+        }
+    }
+
+    pub(super) fn perform(&self, step: &Step, actor: &Actor) -> Done {
+        let ((lake, process), before) = (actor.process(), actor.head());
+        let mut step = step.clone();
+        match &mut step {
+            Step::Restore(back) => *back = before.saturating_sub(*back).max(1),
+            // Overwriting is a one-off on a dataset that exists.
+            Step::Load(_, timing) => timing.overwrite &= before > 0,
+            _ => {}
+        }
+        let (answers, rows) = match step {
+            Step::Read => {
+                let suffix = if self.strategy == Strategy::FullLoadAppend {
+                    "_all"
+                } else {
+                    ""
+                };
+                (Vec::new(), read(&lake, &format!("{NAME}{suffix}")).ok())
+            }
+            _ => (self.run(&step, &lake), None),
+        };
+        Done {
+            step,
+            ids: process.ids(),
+            span: (before, actor.head()),
+            answers,
+            rows,
+        }
+    }
+
+    /// The commit that each answer names. A restore's number is its target here.
+    pub(super) fn run(&self, step: &Step, lake: &Lake) -> Vec<Result<Option<u64>>> {
+        let report = match step {
+            Step::Load(batches, timing) => {
+                let inputs = batches
+                    .iter()
+                    .map(|batch| (batch.input(), Some(batch.tag.to_string())));
+                let reports = lake.load_group(inputs.collect(), &self.options(timing));
+                return reports
+                    .into_iter()
+                    .map(|report| Ok(report?.commit))
+                    .collect();
+            }
+            Step::Expire(grace) => lake.expire(
+                NAME,
+                &ExpireOptions {
+                    grace: Some(*grace),
+                    ..Default::default()
+                },
+            ),
+            Step::Compact => lake.compact(NAME, &CompactOptions::default()),
+            Step::Restore(commit) => lake.restore(NAME, *commit, &RestoreOptions::default()),
+            Step::Alter => lake.alter(
+                NAME,
+                &AlterOptions {
+                    types: vec![("v".into(), ColumnType::String)],
+                    ..Default::default()
+                },
+            ),
+            Step::Repair | Step::Read => lake.repair(NAME),
+        };
+        vec![report.map(|report| report.commit)]
+    }
+}

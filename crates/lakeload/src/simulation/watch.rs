@@ -1,0 +1,268 @@
+//! Looks at the store and the catalog as an outside reader would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+
+use super::catalog::Manners;
+use super::stage::Stage;
+use super::{BASE, NAME};
+use crate::catalog::memory::MemoryCatalog;
+use crate::catalog::{COMMIT_PROPERTY, Catalog, ROLE_PROPERTY, TableDef};
+use crate::log::{Record, paths};
+use crate::storage::memory::Memory;
+use crate::{ErrorKind, Lake, ReadOptions, Strategy};
+
+/// Each row's tag and day, sorted.
+pub(super) type Rows = Vec<(i64, i64)>;
+
+fn rows_of(batches: impl IntoIterator<Item = RecordBatch>) -> Rows {
+    let mut rows = Rows::new();
+    for batch in batches {
+        let column = |name| batch[name].as_primitive::<Int64Type>().values().to_vec();
+        rows.extend(column("tag").into_iter().zip(column("n")));
+    }
+    rows.sort_unstable();
+    rows
+}
+
+pub(super) fn read(lake: &Lake, table: &str) -> crate::Result<Rows> {
+    let mut rows = lake.read(table, &ReadOptions::default())?;
+    let batches = std::iter::from_fn(|| rows.next_batch().transpose());
+    Ok(rows_of(batches.collect::<crate::Result<Vec<_>>>()?))
+}
+
+/// The rows of the files whose keys start with `prefix`, by the stock Parquet reader.
+fn rows_under(files: &BTreeMap<String, Bytes>, prefix: &str) -> Rows {
+    let under = files.iter().filter(|(key, _)| key.starts_with(prefix));
+    let open = |(_, bytes): (_, &Bytes)| {
+        ParquetRecordBatchReaderBuilder::try_new(bytes.clone())
+            .unwrap()
+            .build()
+            .unwrap()
+    };
+    rows_of(under.flat_map(open).map(Result::unwrap))
+}
+
+fn key(url: &str) -> String {
+    format!("{}/", url.trim_start_matches("s3://memory/"))
+}
+
+fn tables(catalog: &MemoryCatalog) -> Vec<TableDef> {
+    let names = catalog.list_tables().unwrap();
+    names
+        .iter()
+        .map(|name| catalog.get_table(name).unwrap().unwrap().def)
+        .collect()
+}
+
+fn is_latest(table: &TableDef) -> bool {
+    table.properties[ROLE_PROPERTY] == "latest"
+}
+
+/// A dataset at rest.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Seen {
+    pub history: Rows,
+    pub snapshots: Rows,
+    pub latest: Rows,
+    /// Of each table.
+    pub columns: Vec<String>,
+}
+
+impl Seen {
+    /// Fails unless the folders, the catalog's tables, `read` and `verify` all agree.
+    pub(super) fn of(stage: &Arc<Stage>, strategy: Strategy) -> Result<Self, String> {
+        let (files, lake) = (stage.memory.files(), stage.quiet_lake());
+        let under = |path: &str| rows_under(&files, &format!("{BASE}{path}"));
+        let mut seen = Self {
+            history: under("all.parquet/"),
+            snapshots: under("snapshot="),
+            latest: under("latest.parquet"),
+            columns: Vec::new(),
+        };
+        for table in tables(&stage.catalog) {
+            let mut folders = vec![key(&table.location)];
+            if !table.partition_keys.is_empty() {
+                folders = stage
+                    .catalog
+                    .partitions(&table)
+                    .unwrap()
+                    .iter()
+                    .map(|p| key(&p.location))
+                    .collect();
+            }
+            let by_folder: Vec<Rows> = folders
+                .iter()
+                .map(|folder| rows_under(&files, folder))
+                .collect();
+            let mut rows = by_folder.concat();
+            rows.sort_unstable();
+            if strategy == Strategy::Snapshot {
+                seen.latest = rows.clone();
+            }
+            let own = if is_latest(&table) {
+                &seen.latest
+            } else {
+                &seen.history
+            };
+            let read = read(&lake, &table.name.to_string()).map_err(|error| error.to_string())?;
+            if rows != *own || read != *own || by_folder.iter().any(Vec::is_empty) {
+                return Err(format!(
+                    "{} has {by_folder:?}, reads as {read:?}, and its folder has {own:?}",
+                    table.name
+                ));
+            }
+            seen.columns.extend(
+                table
+                    .columns
+                    .iter()
+                    .map(|c| format!("{}.{} {}", table.name, c.name, c.column_type)),
+            );
+        }
+        match lake.verify(NAME) {
+            Ok(found) if found.differences.is_empty() => Ok(seen),
+            Err(error) if error.kind() == ErrorKind::NotFound && seen.columns.is_empty() => {
+                Ok(seen)
+            }
+            other => Err(format!("verify says {other:?}")),
+        }
+    }
+}
+
+/// Checks after every write what has to hold at every moment.
+pub(super) struct Watch {
+    memory: Memory,
+    catalog: Arc<MemoryCatalog>,
+    manners: Manners,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+struct Notes {
+    records: Vec<Arc<Record>>,
+    committed: BTreeSet<String>,
+    /// The content of each version that became the latest, by commit.
+    versions: BTreeMap<u64, Bytes>,
+    /// The commits that `latest.parquet` and the latest table have reached.
+    file_at: u64,
+    table_at: u64,
+    fault: Option<String>,
+}
+
+impl Watch {
+    pub(super) fn new(stage: &Stage, manners: Manners) -> Self {
+        Self {
+            memory: stage.memory.clone(),
+            catalog: stage.catalog.clone(),
+            manners,
+            notes: Mutex::default(),
+        }
+    }
+
+    pub(super) fn records(&self) -> Vec<Arc<Record>> {
+        self.notes.lock().unwrap().records.clone()
+    }
+
+    pub(super) fn verdict(&self) -> Result<(), String> {
+        self.notes.lock().unwrap().fault.clone().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn look(&self) {
+        let (mut notes, files) = (self.notes.lock().unwrap(), self.memory.files());
+        let fault = notes
+            .follow_log(&files)
+            .and_then(|()| notes.check_files(&files));
+        // Without a token, a slow writer can put back an older table until it reads the head again.
+        let exact = self.manners == Manners::Exact;
+        let fault = fault.and_then(|()| {
+            if exact {
+                notes.check_table(&files, &self.catalog)
+            } else {
+                Ok(())
+            }
+        });
+        notes.fault = notes.fault.take().or(fault.err());
+    }
+}
+
+impl Notes {
+    fn follow_log(&mut self, files: &BTreeMap<String, Bytes>) -> Result<(), String> {
+        let file = |path: &str| files.get(&format!("{BASE}{path}"));
+        let Some(bytes) = file(&paths::record(self.records.len() as u64 + 1)) else {
+            return Ok(());
+        };
+        let mut envelope: serde_json::Value = serde_json::from_slice(bytes).unwrap();
+        let record: Arc<Record> =
+            Arc::new(serde_json::from_value(envelope["content"].take()).unwrap());
+        self.records.push(record.clone());
+        for added in &record.add {
+            let content = file(&added.paths()[0]).ok_or(format!(
+                "commit {} lists a file that is gone",
+                record.commit
+            ))?;
+            self.committed.insert(format!("{BASE}{}", added.path));
+            if added.is_version() {
+                self.versions.insert(record.commit, content.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_files(&mut self, files: &BTreeMap<String, Bytes>) -> Result<(), String> {
+        let latest = format!("{BASE}latest.parquet");
+        let mut visible = files
+            .keys()
+            .filter(|key| !key.contains("/_lakeload/") && **key != latest);
+        if let Some(key) = visible.find(|key| !self.committed.contains(*key)) {
+            return Err(format!("{key} is visible, and not committed"));
+        }
+        let Some(content) = files.get(&latest) else {
+            return if self.file_at == 0 {
+                Ok(())
+            } else {
+                Err("latest.parquet went missing".into())
+            };
+        };
+        let same = self
+            .versions
+            .range(self.file_at..)
+            .find(|(_, version)| *version == content);
+        self.file_at = *same
+            .ok_or(format!(
+                "latest.parquet went back from commit {}, or is uncommitted",
+                self.file_at
+            ))?
+            .0;
+        Ok(())
+    }
+
+    fn check_table(
+        &mut self,
+        files: &BTreeMap<String, Bytes>,
+        catalog: &MemoryCatalog,
+    ) -> Result<(), String> {
+        let table = tables(catalog).into_iter().find(is_latest);
+        let commit = table.as_ref().map_or(0, |table| {
+            table.properties[COMMIT_PROPERTY].parse().unwrap()
+        });
+        if commit < self.table_at {
+            return Err(format!(
+                "the latest table went back from commit {} to {commit}",
+                self.table_at
+            ));
+        }
+        self.table_at = commit;
+        match table.map(|table| key(&table.location)) {
+            Some(folder) if !files.keys().any(|key| key.starts_with(&folder)) => {
+                Err(format!("the latest table is empty at commit {commit}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
