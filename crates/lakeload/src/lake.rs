@@ -37,6 +37,8 @@ pub struct Lake {
     /// A URL. It is opened when needed, as a definition may first set the endpoint.
     root: String,
     options: LakeOptions,
+    /// The base path of the definition that is being read, if it has one.
+    defined_base: Option<String>,
 }
 
 impl Lake {
@@ -70,12 +72,16 @@ impl Lake {
             world: Arc::new(Real),
             root,
             options: options.clone(),
+            defined_base: None,
         })
     }
 
-    /// This lake with a definition's S3 settings and Trino catalog, for reading its tables.
+    /// This lake with a definition's base path, S3 settings and Trino catalog, for reading its tables.
     pub fn for_definition(&self, definition: &Definition) -> Result<Self> {
-        self.for_load(&definition.options())
+        let options = definition.options();
+        let mut lake = self.for_load(&options)?;
+        lake.defined_base = options.base_path;
+        Ok(lake)
     }
 
     pub(crate) fn for_load(&self, options: &LoadOptions) -> Result<Self> {
@@ -92,6 +98,13 @@ impl Lake {
     /// The root's URL, if the caller named one.
     pub(crate) fn explicit_root(&self) -> Option<&str> {
         self.options.lake.as_ref().map(|_| self.root.as_str())
+    }
+
+    pub(crate) fn defined_base(&self) -> Result<Option<Location>> {
+        self.defined_base
+            .as_deref()
+            .map(|path| self.base(path))
+            .transpose()
     }
 
     /// A base path from a URL, an absolute path, or a path under the lake.
@@ -136,6 +149,7 @@ impl Lake {
             world,
             root: "s3://memory/lake".into(),
             options: LakeOptions::default(),
+            defined_base: None,
         }
     }
 }

@@ -97,7 +97,11 @@ impl Dataset {
 
     /// Finds a dataset that the catalog does not list, at the usual base paths.
     pub(crate) fn unlisted(lake: &Lake, name: &TableName) -> Result<Option<Self>> {
-        for base in [lake.default_base(name)?, lake.base(&name.name)?] {
+        let bases = match lake.defined_base()? {
+            Some(base) => vec![base],
+            None => vec![lake.default_base(name)?, lake.base(&name.name)?],
+        };
+        for base in bases {
             let log = Log::open(base)?;
             if log
                 .last()

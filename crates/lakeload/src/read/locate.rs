@@ -37,6 +37,16 @@ pub(crate) fn locate(lake: &Lake, table: &str, when: When) -> Result<Located> {
     let Some(found) = lake.catalog.get_table(&name)? else {
         return logged(&mut unlisted(lake, &name)?, &name, when);
     };
+    if let (Some(listed), Some(defined)) = (
+        found.def.properties.get(BASE_PROPERTY),
+        lake.defined_base()?,
+    ) && *listed != defined.url()
+    {
+        return Err(Error::conflict(format!(
+            "the catalog has {name} at {listed}, but the definition has it at {}; correct --lake or basePath",
+            defined.url()
+        )));
+    }
     match (found.def.properties.get(BASE_PROPERTY), found.unsupported) {
         (Some(base), _) => logged(&mut Log::open(lake.storage.locate(base)?)?, &name, when),
         (None, Some(kind)) => Err(Error::conflict(format!(
