@@ -2,6 +2,8 @@
 
 mod support;
 
+mod crowds;
+mod damage;
 mod definitions;
 mod docs;
 mod examples;
@@ -12,4 +14,7 @@ mod retention;
 mod schemas;
 mod serve;
 mod stopping;
+mod stored;
+mod strategies;
+mod upkeep;
 mod usage;

@@ -1,0 +1,160 @@
+//! Damaged logs, lost files, links and full disks: a clear error, and nothing deleted.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::strategies::{ids, load};
+use crate::support::{BINARY, Sandbox, assert_contains};
+use crate::upkeep::{appended, data_files};
+
+const DELETING: [&str; 5] = [
+    "expire t --grace 0s",
+    "compact t",
+    "restore t --commit 1",
+    "drop t --delete-data --yes",
+    "repair t",
+];
+
+fn record(commit: u32) -> String {
+    format!("lake/default/t/_lakeload/log/{commit:020}.json")
+}
+
+fn assert_stopped(sandbox: &Sandbox, commands: &[&str], says: &str) {
+    let before = sandbox.files("lake");
+    for command in commands {
+        assert_contains(&sandbox.fails(1, command), says);
+    }
+    assert_eq!(sandbox.files("lake"), before);
+}
+
+#[test]
+fn a_damaged_missing_or_newer_record_stops_everything() {
+    type Harm = fn(String) -> Option<String>;
+    let harms: [(Harm, &str); 4] = [
+        (|text| Some(text[..40].into()), "is damaged"),
+        (
+            |text| Some(text.replace("\"rows\":", "\"rows\":1")),
+            "checksum",
+        ),
+        (
+            |text| Some(text.replace("\"format_version\":1", "\"format_version\":2")),
+            "upgrade lakeload",
+        ),
+        (|_| None, "is missing"),
+    ];
+    for (commit, (harm, says)) in [2, 3]
+        .into_iter()
+        .flat_map(|commit| harms.map(|harm| (commit, harm)))
+    {
+        let sandbox = appended();
+        match harm(fs::read_to_string(sandbox.path(&record(commit))).unwrap()) {
+            Some(text) => sandbox.write(&record(commit), text),
+            None => fs::remove_file(sandbox.path(&record(commit))).unwrap(),
+        }
+        assert_stopped(&sandbox, &DELETING, says);
+        assert_stopped(
+            &sandbox,
+            &["read t", "history t", "verify t"],
+            &record(commit),
+        );
+        if commit == 3 {
+            assert_stopped(&sandbox, &["load in.csv --into t"], says);
+        }
+    }
+}
+
+#[test]
+fn a_gap_after_the_hint_does_not_pass_for_the_end() {
+    let sandbox = appended();
+    let hint = "lake/default/t/_lakeload/cache/progress.json";
+    let old = fs::read(sandbox.path(hint)).unwrap();
+    load(&sandbox, &[6], "");
+    load(&sandbox, &[7], "");
+    sandbox.write(hint, old);
+    fs::remove_file(sandbox.path(&record(4))).unwrap();
+    assert_stopped(&sandbox, &["load in.csv --into t", "read t"], "is missing");
+}
+
+#[test]
+fn a_damaged_cache_is_rebuilt() {
+    let sandbox = appended();
+    for name in ["progress.json", "files.json"] {
+        sandbox.write(&format!("lake/default/t/_lakeload/cache/{name}"), "{");
+    }
+    assert_eq!(
+        load(&sandbox, &[5], "--load-id c")["outcome"],
+        "already_loaded"
+    );
+    assert_eq!(ids(&sandbox, "t"), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_missing_data_file_is_named_and_its_last_copy_is_not_cleared() {
+    let sandbox = appended();
+    sandbox.ok("compact t");
+    let lost = data_files(&sandbox).remove(0);
+    fs::remove_file(sandbox.path(&lost)).unwrap();
+    assert_stopped(
+        &sandbox,
+        &[
+            "read t",
+            "expire t --grace 0s",
+            "repair t",
+            "alter t --type id=string",
+        ],
+        &lost,
+    );
+    load(&sandbox, &[7], "--grace 0s");
+    sandbox.ok("restore t --commit 3");
+    assert_eq!(ids(&sandbox, "t"), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn nothing_is_written_or_deleted_through_a_link() {
+    let sandbox = appended();
+    let folder = sandbox.path("lake/default/t/all.parquet/kind=k1");
+    fs::rename(&folder, sandbox.path("outside")).unwrap();
+    symlink(sandbox.path("outside"), &folder).unwrap();
+    let outside = sandbox.files("outside");
+    for command in [
+        "load in.csv --into t",
+        "compact t",
+        "drop t --delete-data --yes",
+    ] {
+        let run = sandbox.run(command);
+        assert_ne!(run.status, 0, "{command}");
+        assert_contains(&run.stderr, "symbolic link");
+        assert_eq!(sandbox.files("outside"), outside, "{command}");
+    }
+}
+
+#[test]
+fn no_value_or_id_names_a_path_outside_the_dataset() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id,kind\n1,..\n2,../../../x\n3,/tmp/x\n");
+    sandbox.ok("load in.csv --into t --strategy append --partition-by kind --load-id ../../y --file-name {load_id}");
+    let files = sandbox.files("");
+    let strays: Vec<_> = files
+        .iter()
+        .filter(|path| !path.starts_with("lake/default/t/"))
+        .collect();
+    assert_eq!(strays, ["in.csv", "lake/catalog.sqlite"]);
+    assert_eq!(ids(&sandbox, "t"), [1, 2, 3]);
+}
+
+#[test]
+fn a_write_that_the_disk_refuses_leaves_the_dataset_as_it_was() {
+    let sandbox = appended();
+    let rows: String = (0..50_000).map(|n| format!("{},k\n", n * 7919)).collect();
+    sandbox.write("big.csv", format!("id,kind\n{rows}"));
+    let before = sandbox.files("lake");
+    let script = "trap '' XFSZ; ulimit -f 64; exec \"$0\" load big.csv --into t";
+    let output = sandbox
+        .program("sh")
+        .args(["-c", script, BINARY])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(&String::from_utf8_lossy(&output.stderr), "cannot write");
+    assert_eq!(sandbox.files("lake"), before);
+}
