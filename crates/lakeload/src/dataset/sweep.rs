@@ -1,12 +1,13 @@
 //! Retention, and the clearing of superseded files. Loads do it in passing, and `expire` on request.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::error::Result;
 use crate::log::{DataFile, Log, Record};
+use crate::storage::each;
 
 pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
@@ -85,8 +86,22 @@ impl Sweep {
         let due = inventory
             .expendable()
             .filter(|r| r.commit <= self.published && is_due(r.at));
-        let before = record.purge.len();
-        record.purge.extend(due.map(|retired| retired.file.clone()));
-        Ok(record.purge.len() - before)
+        let mut due: BTreeMap<&String, &DataFile> = due.map(|r| (&r.file.path, &r.file)).collect();
+        // Where the file that was made from them is lost, they are the last copy of their rows.
+        let is_successor = |file: &&DataFile| file.from.iter().any(|path| due.contains_key(path));
+        let successors: Vec<&DataFile> = inventory.live.values().filter(is_successor).collect();
+        let base = &log.base;
+        let sizes = each(&successors, base.width(), |file| {
+            base.join(&file.path)?.size()
+        })?;
+        for (file, size) in successors.iter().zip(sizes) {
+            if size != Some(file.bytes) {
+                due.retain(|path, _| !file.from.contains(path));
+            }
+        }
+        record
+            .purge
+            .extend(due.values().map(|file| (*file).clone()));
+        Ok(due.len())
     }
 }
