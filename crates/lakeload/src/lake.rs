@@ -58,6 +58,11 @@ impl Lake {
             Some(url) => (url, None),
             None => {
                 let root = storage.locate(given)?.canonical()?;
+                if root.stat()?.is_some() {
+                    return Err(Error::usage(format!(
+                        "the lake {given} is a file; give a folder or s3://bucket/prefix"
+                    )));
+                }
                 (root.url(), root.local_path().map(PathBuf::from))
             }
         };

@@ -354,6 +354,23 @@ fn adopt_joins_a_latest_folder_into_the_one_file() {
 }
 
 #[test]
+fn adopted_folders_of_a_custom_spec_need_it_once() {
+    let (sandbox, spec) = (Sandbox::new(), "--partition-by kind/on:year/on:month");
+    sandbox.write("in.csv", "id,kind,on\n1,a,2024-06-15\n");
+    sandbox.ok(&format!("load in.csv --into t --strategy append {spec}"));
+    fs::remove_dir_all(sandbox.path("lake/default/t/_lakeload")).unwrap();
+    assert_contains(&sandbox.run("adopt t").stderr, "--partition-by");
+    assert_contains(&sandbox.fails(2, "load in.csv --into t"), "--partition-by");
+    sandbox.ok(&format!("load in.csv --into t {spec}"));
+    sandbox.ok("load in.csv --into t");
+    assert_eq!(
+        layout(&sandbox),
+        ["all.parquet/kind=a/year=2024/month=06/*"; 3]
+    );
+    sandbox.ok("verify t");
+}
+
+#[test]
 fn the_load_after_adopt_says_what_the_date_folders_come_from() {
     for (next, flags, folder) in [
         (

@@ -85,6 +85,15 @@ impl Dataset {
 
     pub(crate) fn check_name(&self) -> Result<()> {
         match self.log.state() {
+            Some(state)
+                if state.dataset != self.name.to_string()
+                    && tables::names(&state.dataset, state.strategy)?.contains(&self.name) =>
+            {
+                Err(Error::conflict(format!(
+                    "{} is a table of the dataset {}; use that name",
+                    self.name, state.dataset
+                )))
+            }
             Some(state) if state.dataset != self.name.to_string() => Err(Error::conflict(format!(
                 "{} is the base path of the dataset {}, not of {}; use that name, or another base path",
                 self.log.base.url(),

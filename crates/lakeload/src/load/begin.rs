@@ -125,16 +125,28 @@ impl Load {
             if self.dataset.log.state().is_some() {
                 return Ok(());
             }
-            return Err(match path.split_once("/_lakeload/") {
-                Some((inner, _)) => self.dataset.nested_with(&base.join(inner)?),
-                None => Error::conflict(format!(
-                    "{} already holds other data, such as {}; take it over with `lakeload adopt {}`, or load \
+            let has_log = |folder: &&str| {
+                let first = base
+                    .join(folder)
+                    .and_then(|folder| folder.join(&paths::record(1)));
+                matches!(first.and_then(|first| first.stat()), Ok(Some(_)))
+            };
+            return Err(
+                match path
+                    .match_indices('/')
+                    .map(|(end, _)| &path[..end])
+                    .find(has_log)
+                {
+                    Some(inner) => self.dataset.nested_with(&base.join(inner)?),
+                    None => Error::conflict(format!(
+                        "{} already holds other data, such as {}; take it over with `lakeload adopt {}`, or load \
                      into another base path",
-                    base.url(),
-                    quoted(&path),
-                    self.dataset.name
-                )),
-            });
+                        base.url(),
+                        quoted(&path),
+                        self.dataset.name
+                    )),
+                },
+            );
         }
         match base.local_path().is_some() || self.options.dry_run {
             true => Ok(()),

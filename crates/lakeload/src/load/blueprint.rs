@@ -1,5 +1,6 @@
 //! The columns and the layout that a load writes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, TimestampMicrosecondArray};
@@ -137,16 +138,17 @@ impl Load {
         let mut table = self.table_columns();
         let own_keys = self.keys_in_input(input);
         let stamped = self.may_stamp() && own_keys.is_none();
-        for key in own_keys.iter().flat_map(|layout| &layout.keys) {
-            table
-                .get_or_insert_default()
-                .push(Column::new(&key.name, ColumnType::String));
+        for name in own_keys.iter().flat_map(Layout::value_fields) {
+            let table = table.get_or_insert_default();
+            if table.iter().all(|column| column.name != name) {
+                table.push(Column::new(name, ColumnType::String));
+            }
         }
         let is_stamp = |column: &Column| stamped && STAMPS.contains(&&*column.name);
         let record: Option<Vec<Column>> =
             (table.as_ref()).map(|all| all.iter().filter(|c| !is_stamp(c)).cloned().collect());
         let dataset = self.dataset.name.to_string();
-        let plan = self
+        let mut plan = self
             .rules(&dataset, record.as_deref(), &settings, stamped)
             .plan(input)?;
         if plan.columns.is_empty() || (input.is_empty() && !self.intent.strategy.has_versions()) {
@@ -155,6 +157,11 @@ impl Load {
         self.check_default_name(record.as_deref(), input)?;
 
         let layout = own_keys.map_or_else(|| self.layout(&plan.columns, input), Ok)?;
+        let is_absent = |field: &&String| input.iter().all(|input| input.column.name != **field);
+        let fields: BTreeSet<&String> = layout.keys.iter().flat_map(|key| &key.field).collect();
+        plan.warnings.extend(fields.into_iter().filter(is_absent).map(|field| {
+            format!("the input has no column {field}, so its rows go to that field's null or default partition")
+        }));
         let mut columns = plan.columns.clone();
         if stamped {
             let table = table.unwrap_or_default();
@@ -208,16 +215,11 @@ impl Load {
             .map(|key| &*key.name)
             .collect::<Vec<_>>()
             .join("/");
-        let fits = layout
-            .keys
-            .iter()
-            .all(|key| is_given(&key.name) && !is_stored(&key.name))
-            && self
-                .options
-                .partitioning
-                .as_ref()
+        let mut open = layout.keys.iter().filter(|key| key.field.is_none());
+        let fits = open.all(|key| is_given(&key.name) && !is_stored(&key.name))
+            && (self.options.partitioning.as_ref())
                 .is_none_or(|given| *given == Partitioning::By(asked));
-        for key in &mut layout.keys {
+        for key in layout.keys.iter_mut().filter(|key| key.field.is_none()) {
             (key.field, key.part) = (Some(key.name.clone()), None);
         }
         fits.then_some(layout)
@@ -243,6 +245,13 @@ impl Load {
         };
         let layout = match given.filter(|_| self.settled().is_none()) {
             Some(given) => state.layout.respelled(given, format, columns)?,
+            None if self.settled().is_none() && !state.layout.is_plain_load_time() => {
+                return Err(Error::usage(format!(
+                    "the adopted folders of {} do not show where their dates come from; give --partition-by once, \
+                     such as customer_id/event_date:year/event_date:month",
+                    state.dataset
+                )));
+            }
             None => Some(state.layout.clone()).filter(|own| own.agrees(given, format, columns)),
         };
         layout.ok_or_else(|| {

@@ -24,13 +24,7 @@ pub(super) fn accept(table: Table, strategy: Strategy) -> Result<TableDef> {
 pub(super) fn columns(table: &TableDef, options: &LoadOptions) -> Vec<Column> {
     let is_field = |key: &&Column| match &options.partitioning {
         None | Some(Partitioning::None) => true,
-        Some(Partitioning::LoadTime) => false,
-        Some(Partitioning::By(spec)) => (spec.split('/')).any(|level| {
-            level
-                .trim()
-                .trim_end_matches(":value")
-                .eq_ignore_ascii_case(&key.name)
-        }),
+        Some(given) => given.takes_value_of(&key.name),
     };
     let keys = table.partition_keys.iter().filter(is_field);
     table.columns.iter().chain(keys).cloned().collect()

@@ -10,7 +10,7 @@ use super::begin::check_load_id;
 use super::blueprint::Blueprint;
 use super::commit::Ending;
 use super::pipeline::Steps;
-use super::rejects::Rejects;
+use super::rejects::{Reject, Rejects};
 use super::stage::{Budget, Stage};
 use super::{Load, LoadReport, Outcome};
 use crate::definition::{LoadOptions, Strategy};
@@ -300,18 +300,21 @@ struct Gather<'a> {
 
 impl Sink for Gather<'_> {
     fn part(&self, _: u64) -> Result<Box<dyn PartSink + '_>> {
-        Ok(Box::new(self))
+        Ok(Box::new(GatherPart(self, Vec::new())))
     }
 }
 
-impl PartSink for &Gather<'_> {
+struct GatherPart<'a>(&'a Gather<'a>, Vec<Reject>);
+
+impl PartSink for GatherPart<'_> {
     fn write(&mut self, batch: RecordBatch, origin: &dyn Origin) -> Result<()> {
-        let batch = self.steps.apply(&batch, origin, &mut Vec::new())?;
+        let batch = self.0.steps.apply(&batch, origin, &mut self.1)?;
         let bytes = batch.get_array_memory_size() as isize;
-        if self.room.fetch_sub(bytes, Relaxed) < bytes {
+        if self.0.room.fetch_sub(bytes, Relaxed) < bytes {
             return Err(Error::data("the group is full"));
         }
-        self.batches
+        self.0
+            .batches
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .push(batch);
@@ -319,12 +322,13 @@ impl PartSink for &Gather<'_> {
     }
 
     fn reject(&mut self, fault: Fault, raw: &str, malformed: bool) -> Result<()> {
-        self.steps
+        self.0
+            .steps
             .rejects
-            .take_or_refuse(fault, raw, malformed, &mut Vec::new())
+            .take_or_refuse(fault, raw, malformed, &mut self.1)
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        Ok(())
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.0.steps.rejects.refuse_held(&mut self.1)
     }
 }

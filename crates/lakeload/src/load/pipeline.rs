@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use super::Load;
 use super::blueprint::Blueprint;
 use super::dates::DateWatch;
-use super::rejects::{Reject, Rejects};
+use super::rejects::{Reject, Rejects, refusal};
 use super::stage::{Budget, Files, Folders, Part, Stage};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::schema::Plan;
@@ -50,6 +50,7 @@ impl Steps<'_> {
                 .bad_values(&self.plan.columns, &aligned),
         );
         if values.is_empty() {
+            self.rejects.refuse_held(bad)?;
             return self.blueprint.stamp(aligned, self.time);
         }
         values.sort_by_key(|value| value.row);
@@ -59,7 +60,7 @@ impl Steps<'_> {
             ..origin.place(value.row)
         });
         if !self.rejects.are_kept() {
-            return Err(super::rejects::refusal(faults, ErrorKind::Data));
+            return Err(refusal(bad, faults, ErrorKind::Data));
         }
         let mut keep = vec![true; aligned.num_rows()];
         for (value, fault) in values.iter().zip(faults) {

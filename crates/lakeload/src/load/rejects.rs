@@ -42,8 +42,15 @@ struct Spool {
 }
 
 /// The error for bad records that have no file to go to.
-pub(super) fn refusal(faults: impl Iterator<Item = Fault>, kind: ErrorKind) -> Error {
-    let faults: Vec<Fault> = faults.take(MAX_FAULTS).collect();
+pub(super) fn refusal(
+    held: &mut Vec<Reject>,
+    more: impl Iterator<Item = Fault>,
+    kind: ErrorKind,
+) -> Error {
+    let held = held.drain(..).map(|reject| reject.fault);
+    let mut faults: Vec<Fault> = held.chain(more.take(MAX_FAULTS)).collect();
+    faults.sort_by_key(|fault| (fault.line, fault.record));
+    faults.truncate(MAX_FAULTS);
     let first = faults.first().map(Fault::to_string).unwrap_or_default();
     let message = format!(
         "{first}\nNothing was loaded; --rejects FILE sets bad records aside and loads the rest"
@@ -121,10 +128,33 @@ impl Rejects {
         malformed: bool,
         held: &mut Vec<Reject>,
     ) -> Result<()> {
-        match (self.are_kept(), malformed) {
-            (true, _) => self.take(fault, raw.into(), held),
-            (false, true) => Err(refusal([fault].into_iter(), ErrorKind::Input)),
-            (false, false) => Err(refusal([fault].into_iter(), ErrorKind::Data)),
+        if self.are_kept() {
+            return self.take(fault, raw.into(), held);
+        }
+        if malformed {
+            let kind = if held.is_empty() {
+                ErrorKind::Input
+            } else {
+                ErrorKind::Data
+            };
+            return Err(refusal(held, [fault].into_iter(), kind));
+        }
+        // The refusal waits for the end of the batch, so that it can list the others too.
+        held.push(Reject {
+            fault,
+            raw: String::new(),
+        });
+        if held.len() < MAX_FAULTS {
+            Ok(())
+        } else {
+            self.refuse_held(held)
+        }
+    }
+
+    pub(super) fn refuse_held(&self, held: &mut Vec<Reject>) -> Result<()> {
+        match self.are_kept() || held.is_empty() {
+            true => Ok(()),
+            false => Err(refusal(held, [].into_iter(), ErrorKind::Data)),
         }
     }
 
@@ -151,7 +181,7 @@ impl Rejects {
 
     pub(super) fn spill(&self, part: u64, held: &mut Vec<Reject>) -> Result<()> {
         let Some(path) = self.path.as_ref().filter(|_| !held.is_empty()) else {
-            return Ok(());
+            return self.refuse_held(held);
         };
         // A source reports a batch's malformed records before its bad values are found.
         let place = |reject: &Reject| (reject.fault.line, reject.fault.record);

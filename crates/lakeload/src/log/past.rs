@@ -201,6 +201,13 @@ fn follow(current: &mut Option<Version>, record: &Record, when: When) {
 }
 
 impl Past {
+    /// Leaves files that storage has lost out of what [`find`](Self::find) gives.
+    pub(crate) fn forget(&mut self, lost: &[DataFile]) {
+        for file in lost {
+            self.inventory.live.remove(&file.path);
+        }
+    }
+
     /// Whether retention has deleted the rows of an original.
     pub(crate) fn is_expired(&self, file: &DataFile) -> bool {
         let mut held = self.lineage.of(&file.path);

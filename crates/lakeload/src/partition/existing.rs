@@ -16,20 +16,39 @@ impl Layout {
         Self { keys }
     }
 
-    /// By load time, if the names are `year`, `month` and so on, with or without `load_`.
-    pub(crate) fn of_date_parts(names: &[String]) -> Option<Self> {
-        let key = |(name, part): (&String, &DatePart)| {
-            (name.strip_prefix("load_").unwrap_or(name) == part.name()).then(|| Key {
-                name: name.clone(),
-                field: None,
-                part: Some(*part),
-            })
+    /// What folders with these keys show. A name such as `ts_year` is a part of the `stored` column
+    /// `ts`. One such as `year` is a part of some date, for which the load time stands in.
+    pub(crate) fn of_folders(
+        names: &[String],
+        stored: &[Column],
+        is_text: impl Fn(&str) -> bool,
+    ) -> Self {
+        let has = |name: &str| stored.iter().any(|column| column.name == name);
+        let date_part = |name: &str| {
+            let (field, word) = name.rsplit_once('_').unwrap_or(("load", name));
+            let part = DatePart::ALL.into_iter().find(|part| part.name() == word)?;
+            let field = Some(field.to_owned()).filter(|field| field != "load");
+            let fits = is_text(name) && !has(name) && field.as_deref().is_none_or(has);
+            fits.then_some((field, Some(part)))
         };
-        let parts = PartitionFormat::ALL
-            .get(names.len().checked_sub(1)?)?
-            .parts();
-        let keys = names.iter().zip(parts).map(key).collect::<Option<_>>()?;
-        Some(Self { keys })
+        let mut layout = Self::of_values(names.iter().map(String::as_str));
+        // Without a year, `day` or `hour` is more likely a column's own value.
+        if names
+            .iter()
+            .any(|name| date_part(name).is_some_and(|(_, part)| part == Some(DatePart::Year)))
+        {
+            for key in &mut layout.keys {
+                if let Some(found) = date_part(&key.name) {
+                    (key.field, key.part) = found;
+                }
+            }
+        }
+        layout
+    }
+
+    /// Whether a load can be filed by its load time alone.
+    pub(crate) fn is_plain_load_time(&self) -> bool {
+        self.by_load_time() && self.format().is_some()
     }
 
     pub(crate) fn has_year(&self) -> bool {
@@ -49,5 +68,18 @@ impl Layout {
         let layout = Self::resolve(spec, format, columns)?;
         let names = |layout: &Self| Vec::from_iter(layout.keys.iter().map(|key| key.name.clone()));
         Ok((names(&layout) == names(self)).then_some(layout))
+    }
+}
+
+impl Partitioning {
+    /// Whether it names `key` as a field whose own value is a level.
+    pub(crate) fn takes_value_of(&self, key: &str) -> bool {
+        let is_key = |level: &str| {
+            level
+                .trim()
+                .trim_end_matches(":value")
+                .eq_ignore_ascii_case(key)
+        };
+        matches!(self, Self::By(spec) if spec.split('/').any(is_key))
     }
 }

@@ -76,7 +76,7 @@ impl Layout {
     }
 
     /// The format that gives these keys from one source, if there is one.
-    fn format(&self) -> Option<PartitionFormat> {
+    pub(super) fn format(&self) -> Option<PartitionFormat> {
         let field = &self.keys.first()?.field;
         PartitionFormat::ALL.into_iter().find(|format| {
             let keys = self.keys.iter().map(|key| (&key.field, key.part));

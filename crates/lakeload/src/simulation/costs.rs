@@ -36,7 +36,19 @@ fn an_append_makes_the_same_calls_however_long_the_history() {
     let calls: Vec<_> = (1..=200)
         .map(|id| load(&lake, &memory, Strategy::Append, id).1)
         .collect();
-    let pinned = [""];
+    let steps: [&[&str]; 6] = [
+        // The head: the hint, its record, the next slot, and the one after.
+        &["get", "get", "get", "stat"],
+        // Nothing is left to publish, and the load id is free.
+        &["get", "get"],
+        &["put"],
+        // The commit: the head and the load id again, then the record.
+        &["get", "get", "put_new"],
+        // Publishing: the head, the id's index, the file, and its staged name.
+        &["get", "link", "link", "delete"],
+        &["get", "put"],
+    ];
+    let pinned = steps.concat();
     for commit in [2, 3, 50, 200] {
         assert_eq!(calls[commit - 1], pinned, "commit {commit}");
     }

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::lake::Lake;
 use crate::log::{DataFile, Operation, Record, State};
 use crate::monitor::Monitor;
-use crate::schema::{Column, ColumnType, changes, lost_fields, nearest};
+use crate::schema::{Column, ColumnType, changes, fit, lost_fields, nearest};
 
 /// The options of [`Lake::alter`].
 #[derive(Clone, Debug, Default)]
@@ -171,12 +171,17 @@ impl Upkeep {
                     return Ok(file.clone());
                 }
                 let columns = among(&record.state.columns, &stored);
-                let rows = |upkeep: &Self, index| {
-                    (index == 0).then(|| upkeep.rows_of(file, &columns, None))
+                let converted = |upkeep: &Self| {
+                    Ok(upkeep
+                        .rows_of(file, &stored, None)?
+                        .map(|batch| fit(&batch?, &columns)))
                 };
+                let rows = |upkeep: &Self, index| (index == 0).then(|| converted(upkeep));
                 self.encode(file, from, &columns, rows)
                     .map_err(|error| match error.kind() {
-                        ErrorKind::Data => error.context("the type was not changed"),
+                        ErrorKind::Data => {
+                            error.context(format!("nothing was changed, because of {}", file.path))
+                        }
                         _ => error,
                     })?
             }

@@ -4,6 +4,7 @@ use super::{Upkeep, UpkeepReport, survey};
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::lake::Lake;
+use crate::log::Status;
 use crate::publish::Scope;
 
 impl Lake {
@@ -25,6 +26,16 @@ impl Lake {
             .extend((behind > 0).then(|| format!("commits published: {behind}")));
         report.notes.extend(published.notes);
         report.warnings = published.warnings;
+        if dataset
+            .log
+            .state()
+            .is_none_or(|state| state.status != Status::Live)
+        {
+            report.tables.clear();
+            report
+                .warnings
+                .extend(dataset.state().err().map(|error| error.to_string()));
+        }
         if dataset
             .log
             .state()

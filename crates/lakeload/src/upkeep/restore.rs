@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::workshop::{among, reads_as};
-use super::{Upkeep, UpkeepReport};
+use super::{Upkeep, UpkeepReport, survey};
 use crate::dataset::Dataset;
 use crate::definition::Strategy;
 use crate::error::{Error, ErrorKind, Result};
@@ -38,15 +38,18 @@ impl Lake {
         {
             return Err(error);
         }
+        let listing = upkeep.dataset.log.base.list()?;
+        let lost = survey::lost_files(&mut upkeep.dataset, &listing)?;
         upkeep.commit(Operation::Restore, |upkeep, record| {
-            upkeep.restore(commit, record)
+            upkeep.restore(commit, &lost, record)
         })
     }
 }
 
 impl Upkeep {
-    fn restore(&mut self, commit: u64, record: &mut Record) -> Result<bool> {
-        let past = self.dataset.log.past(When::Commit(commit))?;
+    fn restore(&mut self, commit: u64, lost: &[DataFile], record: &mut Record) -> Result<bool> {
+        let mut past = self.dataset.log.past(When::Commit(commit))?;
+        past.forget(lost);
         let now = self.dataset.state()?.clone();
         if past.state.status != Status::Live {
             return Err(Error::conflict(format!(
@@ -117,6 +120,13 @@ impl Upkeep {
         record
             .retire
             .extend(live.filter(|file| !kept.contains(&file.path)).cloned());
+        record.purge.extend(
+            record
+                .retire
+                .iter()
+                .filter(|file| lost.contains(file))
+                .cloned(),
+        );
         record.rows = record.add.iter().map(|file| file.rows).sum();
         Ok(true)
     }
@@ -131,7 +141,7 @@ impl Upkeep {
         let (pieces, gone) = past.find(wanted);
         if let Some(file) = gone.first() {
             return Err(Error::not_found(format!(
-                "that state cannot be restored: the files of commit {} have been cleared, such as {}",
+                "that state cannot be restored: the files of commit {} have been cleared or lost, such as {}",
                 file.order.0,
                 self.dataset.url(&file.path)
             )));

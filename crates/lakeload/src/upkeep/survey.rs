@@ -9,10 +9,9 @@ use crate::storage::Entry;
 
 pub(super) fn missing(dataset: &Dataset, file: &DataFile) -> Error {
     Error::corrupt(format!(
-        "the data file {} is missing, so nothing was deleted or changed; put it back, load its rows again, or \
-         `lakeload restore` a commit before {}. `lakeload verify` lists every difference",
-        dataset.url(&file.path),
-        file.order.0
+        "the data file {} is missing, so nothing was deleted or changed; put it back, replace its rows, or \
+         `lakeload restore` an earlier commit. `lakeload verify` lists every difference",
+        dataset.url(&file.path)
     ))
 }
 

@@ -52,26 +52,15 @@ pub(super) fn describe_history(
         .iter()
         .flat_map(|table| table.def.partition_keys.clone())
         .collect();
-    let is_text = |name: &String| {
+    let is_text = |name: &str| {
         declared
             .iter()
-            .all(|key| key.name != *name || key.column_type == ColumnType::String)
+            .all(|key| key.name != name || key.column_type == ColumnType::String)
     };
-    let date_parts = Layout::of_date_parts(&folder.keys).filter(|_| {
-        folder
-            .keys
-            .iter()
-            .all(|key| is_text(key) && !has(&columns, key))
-    });
+    let shown = Layout::of_folders(&folder.keys, &columns, is_text);
     let is_value = |name: &String| match given {
-        None => date_parts.is_none(),
-        Some(Partitioning::By(spec)) => spec.split('/').any(|level| {
-            level
-                .trim()
-                .trim_end_matches(":value")
-                .eq_ignore_ascii_case(name)
-        }),
-        Some(_) => false,
+        None => shown.value_fields().contains(name),
+        Some(given) => given.takes_value_of(name),
     };
     for (index, name) in folder
         .keys
@@ -80,30 +69,24 @@ pub(super) fn describe_history(
         .filter(|(_, name)| is_value(name))
     {
         if !has(&columns, name) {
-            let known = declared
+            let mut known = declared
                 .iter()
                 .chain(folder.latest.iter().flat_map(|found| &found.columns));
-            let known = known
-                .into_iter()
-                .find(|column| column.name == *name)
-                .cloned();
+            let known = known.find(|column| column.name == *name).cloned();
             columns.push(known.unwrap_or_else(|| Column::new(name, key_type(folder, index))));
         }
     }
-    let own = Layout::of_values(folder.keys.iter().map(String::as_str));
     state.layout = match given {
-        Some(given) if folder.keys.is_empty() || !folder.keys.iter().all(is_value) => {
-            own.respelled(given, None, &columns)?.ok_or_else(|| {
-                Error::conflict(format!(
-                    "the folders have the keys ({}), and that partitioning gives others",
-                    folder.keys.join(", ")
-                ))
-            })?
+        None => shown.clone(),
+        Some(_) if !folder.keys.is_empty() && folder.keys.iter().all(is_value) => {
+            Layout::of_values(folder.keys.iter().map(String::as_str))
         }
-        _ => date_parts
-            .clone()
-            .filter(|_| given.is_none())
-            .unwrap_or(own),
+        Some(given) => shown.respelled(given, None, &columns)?.ok_or_else(|| {
+            let keys = folder.keys.join(", ");
+            Error::conflict(format!(
+                "the folders have the keys ({keys}), and that partitioning gives others"
+            ))
+        })?,
     };
     let mut folders = BTreeMap::new();
     for Found { file, .. } in &folder.history {
@@ -118,7 +101,7 @@ pub(super) fn describe_history(
     }
     folders.retain(|values, folder| state.folder_of(values) != *folder);
     state.adopted = Some(Adopted {
-        open_layout: given.is_none() && date_parts.is_some(),
+        open_layout: given.is_none() && shown.by_load_time(),
         folders: folders
             .into_iter()
             .map(|(values, folder)| (values.clone(), folder.into()))

@@ -194,20 +194,24 @@ impl Upkeep {
             "the strategy is {}, with {} rows",
             state.strategy, record.rows
         ));
-        if state.strategy.has_history() {
-            let is_open = state
-                .adopted
-                .as_ref()
-                .is_some_and(|adopted| adopted.open_layout);
-            let unless = if is_open {
-                ", unless the next load gives --partition-by or has those columns"
-            } else {
-                ""
+        if state
+            .adopted
+            .as_ref()
+            .is_some_and(|adopted| adopted.open_layout)
+        {
+            let otherwise = match state.layout.is_plain_load_time() {
+                true => ", or else they come from the load time",
+                false => "",
             };
-            self.report.notes.push(format!(
-                "the partitioning is {}{unless}",
-                state.layout.describe()
+            self.report.warnings.push(format!(
+                "the folders do not show where the dates of {} come from: give the next load --partition-by, or \
+                 columns of those names{otherwise}",
+                folder.keys.join("/")
             ));
+        } else if state.strategy.has_history() {
+            self.report
+                .notes
+                .push(format!("the partitioning is {}", state.layout.describe()));
         }
         record.state = state;
         Ok(())
