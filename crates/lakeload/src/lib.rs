@@ -1,5 +1,4 @@
 //! Lands records in a data lake as Parquet, and keeps the Hive tables over them right.
-#![allow(dead_code, unused_variables, unused_imports)]
 
 mod catalog;
 mod dataset;
