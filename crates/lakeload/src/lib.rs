@@ -1,4 +1,43 @@
 //! Lands records in a data lake as Parquet, and keeps the Hive tables over them right.
+//!
+//! A [`Lake`] is a folder or an S3 prefix with a catalog. [`Lake::load`] makes one commit of an [`Input`], or
+//! leaves no trace. [`Lake::read`] gives Arrow batches, and the other methods keep a dataset healthy.
+//!
+//! ```
+//! use lakeload::{Input, Lake, LoadOptions, Partitioning, ReadOptions, RestoreOptions, Strategy};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let root = folder.path().to_str().unwrap();
+//! let lake = Lake::open(root)?;
+//! let mut options = LoadOptions::default();
+//! options.into = Some("web.events".into());
+//! options.strategy = Some(Strategy::Append);
+//! options.partitioning = Some(Partitioning::By("ts".into()));
+//! for day in ["2024-06-15", "2024-06-16"] {
+//!     options.load_id = Some(day.into());
+//!     let report = lake.load(Input::bytes("events.csv", format!("ts,kind\n{day},view\n")), &options)?;
+//!     assert_eq!(report.rows, 1);
+//! }
+//!
+//! // The second day was a mistake.
+//! let restored = lake.restore("web.events", 1, &RestoreOptions::default())?;
+//! assert_eq!(restored.commit, Some(3));
+//! assert_eq!(lake.read("web.events", &ReadOptions::default())?.count_rows()?, 1);
+//! assert!(lake.verify("web.events")?.differences.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Load by a LakeQL or CDAP definition | [`Definition`] |
+//! | Spread one load over machines | [`Transaction`] |
+//! | Share one commit among small appends | [`Lake::load_group`] |
+//! | Replace a step of a load | [`Evolution`], [`Alignment`], [`FileSchema`], [`FileNaming`] |
+//! | Watch or stop the work | [`Monitor`] |
+//! | Decide what to do after an error | [`ErrorKind`] |
+//!
+//! Every call blocks. Option types are `#[non_exhaustive]`: start from `default()`, and set fields.
+//! Batches are those of arrow-rs 60.
 
 mod catalog;
 mod dataset;

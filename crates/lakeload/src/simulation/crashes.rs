@@ -1,4 +1,4 @@
-//! A crash at every single call of every command, followed by `repair`.
+//! A crash at every single call of every command, followed by `repair` or by the next run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,8 @@ use super::watch::Seen;
 use super::{BASE, NAME};
 use crate::Strategy::{self, *};
 use crate::catalog::Catalog;
+use crate::dataset::Dataset;
+use crate::publish::Scope;
 use crate::storage::Location;
 use crate::{AdoptOptions, DropOptions, ErrorKind, Lake};
 
@@ -65,11 +67,17 @@ fn crash_everywhere(
         "{strategy}: the command fails by itself"
     );
     let new = look(&whole);
-    for calls in 0.. {
+    for (calls, repairs) in (0..).flat_map(|calls| [(calls, false), (calls, true)]) {
         let stage = fresh();
         let (lake, process) = stage.doomed_lake(calls);
         let acknowledged = command(&lake);
-        let repaired = stage.quiet_lake().repair(NAME);
+        let next = stage.quiet_lake();
+        let repaired = match repairs {
+            true => next.repair(NAME).map(drop),
+            false => Dataset::open_any(&next, NAME)
+                .and_then(|mut found| found.reconcile(Scope::Pending))
+                .map(drop),
+        };
         assert!(
             repaired
                 .as_ref()
@@ -83,7 +91,7 @@ fn crash_everywhere(
             seen == new || (seen == old && !acknowledged),
             "{strategy}, {calls} calls: {seen:?} is neither {old:?} nor {new:?}"
         );
-        if !process.has_crashed() {
+        if repairs && !process.has_crashed() {
             assert!(calls > 8, "{strategy}: the command made only {calls} calls");
             break;
         }

@@ -3,6 +3,7 @@
 mod json;
 mod json_layouts;
 mod support;
+mod transaction;
 
 mod cases;
 mod csv;
