@@ -12,7 +12,7 @@ use super::commit::Ending;
 use super::pipeline::Steps;
 use super::rejects::{Reject, Rejects};
 use super::stage::{Budget, Stage};
-use super::{Load, LoadReport, Outcome};
+use super::{Load, LoadReport};
 use crate::definition::{LoadOptions, Strategy};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::lake::Lake;

@@ -59,10 +59,6 @@ impl Storage {
         }
     }
 
-    pub(crate) fn settings(&self) -> &S3Settings {
-        &self.settings
-    }
-
     /// A local path, or a `file:`, `s3:` or `s3a:` URL.
     pub(crate) fn locate(&self, url: &str) -> Result<Location> {
         let Some((scheme, rest)) = url.split_once("://") else {
