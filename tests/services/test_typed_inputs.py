@@ -215,6 +215,16 @@ def test_a_typed_value_that_would_change_is_rejected_with_its_record(lakeload):
     assert "2.5" in json.loads((lakeload.folder / "bad.jsonl").read_text())["raw"]
 
 
+@pytest.mark.parametrize("shape", ["{}", "[{{'a': {}}}]"])
+def test_a_decimal_beyond_its_precision_is_a_bad_record(lakeload, shape):
+    """DuckDB exports its 39-digit integers as decimal(38,0)."""
+    values = f"unnest([1, {2**127 - 1}]::hugeint[]) t(n)"
+    table = duckdb.sql(f"SELECT {shape.format('n')} AS v FROM {values}").to_arrow_table()
+    write_arrow(table, lakeload.folder / "in.arrow")
+    assert "record 2, column v" in lakeload("load", "in.arrow", status=1).stderr
+    assert str(2**127 - 1) in load(lakeload, "in.arrow", "--type", "v=string")[2]["v"][1].as_py()
+
+
 def logical(base, name, **more):
     return {"type": base, "logicalType": name, **more}
 

@@ -3,9 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::display::array_value_to_string;
-use arrow_schema::{ArrowError, Fields, Schema};
+use arrow_schema::{ArrowError, DataType, Fields, Schema};
 use serde_json::Value;
 
 use super::Origin;
@@ -15,7 +17,7 @@ use super::reader::{Found, Job, Jobs, Setup};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::schema::arrow::{Normalizer, hive_type};
 use crate::schema::infer::Shape;
-use crate::schema::{ColumnType, Expect};
+use crate::schema::{BadValue, Column, ColumnType, Expect};
 
 /// The most rows in one batch, so that its columns stay in the cache on their way to the writer.
 pub(super) const BATCH_ROWS: usize = 8192;
@@ -45,8 +47,8 @@ impl Layout {
         for (field, resolved) in fields.iter().zip(setup.expectations.resolve(&headers)) {
             let mut column_type = hive_type(field).map_err(|error| error.context(name))?;
             let as_text = resolved.expect == Expect::Fixed(ColumnType::String);
-            if as_text && column_type == ColumnType::Timestamp {
-                column_type = ColumnType::String;
+            if as_text {
+                column_type = with_every_digit(column_type);
             }
             let shape = match field.data_type().is_null() {
                 true => Shape::default(),
@@ -103,7 +105,17 @@ impl Layout {
                 arrays: &arrays,
                 first: first + start as u64,
             };
-            out.write(arrays.clone(), rows, Vec::new(), &origin)?;
+            let mut bad = Vec::new();
+            for (array, Found { resolved, .. }) in arrays.iter().zip(&self.columns) {
+                let name = &resolved.name;
+                bad.extend(overlong_decimals(array).into_iter().map(|row| {
+                    let reason = format!(
+                        "a decimal has more digits than its type in the input allows; --type {name}=string keeps them"
+                    );
+                    BadValue::new(row, name, reason)
+                }));
+            }
+            out.write(arrays.clone(), rows, bad, &origin)?;
         }
         Ok(())
     }
@@ -133,6 +145,65 @@ impl Layout {
         };
         Box::new(std::iter::from_fn(move || next_job().transpose()))
     }
+}
+
+/// `column_type` with text in place of the types that can lose digits, for a column that is to be text.
+fn with_every_digit(column_type: ColumnType) -> ColumnType {
+    let inner = |inner: Box<ColumnType>| Box::new(with_every_digit(*inner));
+    match column_type {
+        ColumnType::Timestamp | ColumnType::Decimal(..) => ColumnType::String,
+        ColumnType::Array(item) => ColumnType::Array(inner(item)),
+        ColumnType::Map(key, value) => ColumnType::Map(inner(key), inner(value)),
+        ColumnType::Struct(fields) => {
+            let field =
+                |field: Column| Column::new(field.name, with_every_digit(field.column_type));
+            ColumnType::Struct(fields.into_iter().map(field).collect())
+        }
+        other => other,
+    }
+}
+
+/// The rows that hold a decimal beyond its precision, which writers do not check and engines misread.
+fn overlong_decimals(array: &dyn Array) -> Vec<usize> {
+    let owners = |offsets: &[i32], items: &dyn Array| {
+        let owner = |item| {
+            offsets
+                .partition_point(|at| *at as usize <= item)
+                .checked_sub(1)
+        };
+        overlong_decimals(items)
+            .into_iter()
+            .filter_map(owner)
+            .collect()
+    };
+    let mut rows: Vec<usize> = match array.data_type() {
+        DataType::Decimal128(precision, _) => {
+            let limit = 10u128.pow((*precision).into());
+            let values = array
+                .as_primitive::<Decimal128Type>()
+                .values()
+                .iter()
+                .enumerate();
+            values
+                .filter(|(_, value)| value.unsigned_abs() >= limit)
+                .map(|(row, _)| row)
+                .collect()
+        }
+        DataType::Struct(_) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .flat_map(|field| overlong_decimals(field))
+            .collect(),
+        DataType::List(_) => owners(
+            array.as_list::<i32>().offsets(),
+            array.as_list::<i32>().values(),
+        ),
+        DataType::Map(..) => owners(array.as_map().offsets(), array.as_map().entries()),
+        _ => Vec::new(),
+    };
+    rows.retain(|row| *row < array.len() && array.is_valid(*row));
+    rows
 }
 
 fn size_of_batch(batch: &RecordBatch) -> usize {
