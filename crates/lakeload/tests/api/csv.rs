@@ -395,6 +395,27 @@ fn headers_are_found_cleaned_or_made_up() {
 }
 
 #[test]
+fn habits_combine() {
+    let text = "Report 2024\n\na, b, c\n1, x, NA\n2, \"y, z\", 3\n";
+    check(
+        text,
+        &[],
+        "a bigint, b string, c bigint",
+        json!([[1, "x", null], [2, "y, z", 3]]),
+        "",
+    );
+    let text = "\u{feff}sep=;\r\nSales;;;\r\n;;;\r\n;A ;B;\r\n;1,5;\"\";\r\n;;;\r\n";
+    check(text, &[], "a double, b string", json!([[1.5, ""]]), "");
+    check(
+        "a\n1\n",
+        &[("sheet", "x")],
+        "a bigint",
+        json!([[1]]),
+        "--sheet does not apply",
+    );
+}
+
+#[test]
 fn a_blank_line_in_one_column_is_a_null_unless_it_is_at_the_end() {
     check(
         "n\n\n1\n\n2\n\n\n",

@@ -76,13 +76,10 @@ impl ColumnReader<'_> {
             {
                 return;
             }
-            if let Some(text) = self
-                .cells
-                .get(row, &mut decoded)
-                .map(trim)
-                .filter(|text| !text.is_empty())
-            {
-                self.learn(row, text, &mut scratch);
+            match (self.cells.get(row, &mut decoded).map(trim), &mut self.seen) {
+                (Some([]), Some(seen)) => seen.has_blank = true,
+                (Some(text), _) => self.learn(row, text, &mut scratch),
+                (None, _) => {}
             }
         }
     }
@@ -91,12 +88,11 @@ impl ColumnReader<'_> {
     pub(super) fn observe_text(&mut self) {
         let (cells, mut scratch) = (self.cells, Vec::new());
         if let Some(seen) = self.seen.as_mut().filter(|seen| !seen.others.text) {
-            let has_value = |row| {
-                cells
-                    .get(row, &mut scratch)
-                    .is_some_and(|text| !trim(text).is_empty())
-            };
-            seen.others.text = (0..cells.rows.len()).any(has_value);
+            seen.others.text = (0..cells.rows.len()).any(|row| {
+                let text = cells.get(row, &mut scratch).map(trim);
+                seen.has_blank |= text.is_some();
+                text.is_some_and(|text| !text.is_empty())
+            });
         }
     }
 

@@ -226,6 +226,18 @@ impl<'a> Head<'a> {
             )));
         }
         remarks.extend(table.remarks(self, start, layout.trailing_delimiters));
+        let idle = [
+            (
+                "--sheet",
+                options.sheet.is_some() && !matches!(hint, Hint::Sheet(..)),
+            ),
+            ("--records-at", options.records_at.is_some()),
+        ];
+        for (flag, _) in idle.into_iter().filter(|(_, is_idle)| *is_idle) {
+            remarks.push(Remark::Warning(format!(
+                "{flag} does not apply to this input's format"
+            )));
+        }
         if guessed_data {
             let text = "its first row looks like data, so the columns are named column_1 and so on; --no-header confirms that, and --skip-rows 0 takes the row for the header";
             remarks.push(Remark::Warning(text.into()));

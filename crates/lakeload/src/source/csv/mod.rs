@@ -252,9 +252,13 @@ fn evidence_of(target: &Target) -> Evidence {
 impl Reader for Csv {
     fn columns(&self) -> Vec<Found> {
         let seen = &lock(&self.learned).seen;
-        let found = |(at, mark): (usize, _)| Found {
-            resolved: self.columns[at].clone(),
-            shape: seen[at].evidence(mark).into(),
+        let found = |(at, mark): (usize, _)| {
+            let mut evidence = seen[at].evidence(mark);
+            evidence.null_word |= seen[at].has_blank;
+            Found {
+                resolved: self.columns[at].clone(),
+                shape: evidence.into(),
+            }
         };
         self.loaded(seen).into_iter().map(found).collect()
     }

@@ -22,6 +22,8 @@ pub(super) struct Seen {
     has_both: bool,
     /// A number has separators when it is read with a decimal point.
     pub grouped: bool,
+    /// A cell is `""` or only spaces: null beside other kinds of value, and else text.
+    pub has_blank: bool,
     /// The numbers read as dates by `--date-format`. It is text once one of them is no date.
     dated: Evidence,
     /// The line and text of the cell that made a column of numbers, dates or booleans text.
@@ -99,6 +101,7 @@ impl Seen {
         self.has_comma |= other.has_comma;
         self.has_both |= other.has_both;
         self.grouped |= other.grouped;
+        self.has_blank |= other.has_blank;
         self.dated.merge(&other.dated);
         self.spoiler = self
             .spoiler

@@ -51,11 +51,8 @@ impl Head<'_> {
     fn refined(&self, delimiter: u8, setup: &Setup) -> Table {
         let plain = Dialect::new(delimiter, self.line_end);
         let mut table = self.table(plain, setup);
-        if table
-            .first()
-            .is_some_and(|first| first.is_spaced && first.width > 1)
-            && delimiter != b' '
-        {
+        let has_spaces = |row: &Row| row.is_spaced && row.width > 1;
+        if table.rows.iter().any(has_spaces) && delimiter != b' ' {
             let spaced = self.table(
                 Dialect {
                     spaced: true,
@@ -63,7 +60,7 @@ impl Head<'_> {
                 },
                 setup,
             );
-            if spaced.body().all(|row| row.is_spaced) {
+            if spaced.first().is_some_and(has_spaces) && spaced.body().all(|row| row.is_spaced) {
                 table = spaced;
             }
         }
