@@ -73,6 +73,11 @@ pub(super) fn open(blob: Blob, setup: &Arc<Setup>) -> Result<Box<dyn Reader>> {
 }
 
 fn workbook(name: &str, bytes: &Ranged) -> Result<Sheets<BufReader<Cursor>>> {
+    if bytes.len() == 0 {
+        return Err(Error::input(format!(
+            "{name} is an empty file, not a workbook"
+        )));
+    }
     let file = || BufReader::new(bytes.cursor());
     let opened = if bytes.read(0..bytes.len().min(2))? == b"PK"[..] {
         decode(name, FORMAT, || Xlsx::new(file()).map(Sheets::Xlsx)).or_else(|error| {

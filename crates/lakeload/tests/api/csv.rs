@@ -167,6 +167,18 @@ fn values_that_a_type_would_change_stay_text() {
 }
 
 #[test]
+fn the_summary_names_what_keeps_a_column_from_being_numbers() {
+    for (values, says) in [
+        ("kg\n1\n2", "\"kg\" on line 2"),
+        ("$1.50\n($2.00)", "\"$1.50\" on line 2"),
+    ] {
+        let table = load(format!("a\n{values}\n"), &[]);
+        assert_eq!(table.columns, "a string");
+        assert!(table.said.contains(says), "{}", table.said);
+    }
+}
+
+#[test]
 fn null_words_are_null_only_beside_other_types() {
     let rows = json!([
         [1, "NA", "", "NULL"],

@@ -264,9 +264,12 @@ impl Mark {
             Self::Point => (b'.', ","),
             Self::Comma => (b',', "."),
         };
-        let (negative, unsigned) = split_minus(text);
+        // Nordic locales write the typographic minus sign.
+        let typographic = text.strip_prefix("\u{2212}".as_bytes());
+        let (negative, unsigned) =
+            typographic.map_or_else(|| split_minus(text), |rest| (true, rest));
         let (first, mut rest) = split_digits(unsigned);
-        if rest.is_empty() || self == Self::Point && rest[0] == mark {
+        if typographic.is_none() && (rest.is_empty() || self == Self::Point && rest[0] == mark) {
             return Some(text);
         }
         buffer.clear();

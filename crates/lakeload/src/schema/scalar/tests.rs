@@ -116,6 +116,8 @@ fn separators_count_only_in_their_places() {
         (Mark::Comma, "1.234,5", Some(1234.5)),
         (Mark::Comma, "1 234,5", Some(1234.5)),
         (Mark::Comma, "1\u{a0}234", Some(1234.0)),
+        (Mark::Comma, "\u{2212}1,5", Some(-1.5)),
+        (Mark::Point, "\u{2212}2", Some(-2.0)),
         (Mark::Comma, "1.5", None),
         (Mark::Comma, "1,2,3", None),
         (Mark::Comma, "192.168.100.200", None),

@@ -203,3 +203,24 @@ pub(super) fn is_data(first: &Row, below: &[Row]) -> bool {
     }
     has_value
 }
+
+/// The first cell that is text in a column of `rows` that is mostly numbers, if only with a unit or
+/// brackets around them.
+pub(super) fn text_among_numbers(rows: &[Row], column: usize) -> Option<(&Row, &str)> {
+    let cells = rows
+        .iter()
+        .take(WITNESSES)
+        .filter_map(|row| Some((row, row.cells.get(column)?.as_str())));
+    let mut cells = cells.filter(|(_, cell)| Kind::of(cell) != Kind::Null);
+    let is_ornament = |c: char| c.is_whitespace() || "$€£¥₹%()-".contains(c);
+    let is_number = |(_, cell): &(_, &str)| {
+        matches!(
+            Kind::of(cell.trim_matches(is_ornament)),
+            Kind::Number | Kind::Year
+        )
+    };
+    let is_mostly_numbers = cells.clone().filter(is_number).count() * 2 > cells.clone().count();
+    cells
+        .find(|(_, cell)| Kind::of(cell) == Kind::Text)
+        .filter(|_| is_mostly_numbers)
+}

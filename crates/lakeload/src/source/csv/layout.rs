@@ -3,10 +3,10 @@
 use std::io::{BufRead, BufReader, Read};
 
 use super::dialect::{Dialect, delimiter_named};
-use super::header::{Row, is_data};
+use super::header::{Row, is_data, text_among_numbers};
 use super::records::Records;
 use super::table::{MAX_ROWS, Table};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::schema::Expect;
 use crate::source::Format;
 use crate::source::blob::read_error;
@@ -43,6 +43,8 @@ pub(super) struct Layout {
     /// The offset and line of the first data row.
     pub offset: u64,
     pub line: u64,
+    /// For each column, the line and text of an early cell that keeps it from being numbers.
+    pub spoilers: Vec<Option<(u64, String)>>,
     pub remarks: Vec<Remark>,
 }
 
@@ -178,6 +180,7 @@ impl<'a> Head<'a> {
             trailing_delimiters: false,
             offset: 0,
             line: 1,
+            spoilers: Vec::new(),
             remarks: Vec::new(),
         };
         let Some(start) = table.start else {
@@ -214,6 +217,12 @@ impl<'a> Head<'a> {
         layout.trailing_delimiters =
             table.body().count() > 1 && table.body().skip(1).all(|row| row.width > width);
         (layout.offset, layout.line) = (self.offset + data as u64, self.line_at(data));
+        let rows = &table.rows[start.row + usize::from(!layout.header.is_empty())..];
+        let spoiler = |column| {
+            text_among_numbers(rows, column)
+                .map(|(row, cell)| (self.line_at(row.span.start), quoted(cell)))
+        };
+        layout.spoilers = (0..width).map(spoiler).collect();
         let remarks = &mut layout.remarks;
         if self.delimiter.is_none()
             && dialect.delimiter != b','

@@ -195,11 +195,12 @@ impl Csv {
     /// What was guessed about one column, or could not be.
     fn column_remark(
         &self,
-        column: &Resolved,
+        at: usize,
         seen: &Seen,
         mark: Option<Mark>,
         target: &Target,
     ) -> Option<Remark> {
+        let column = &self.columns[at];
         let (name, to, evidence) = (&column.name, &target.column_type, evidence_of(target));
         let guessing = self.custom.given != Some(Mark::Comma);
         let (note, warning) = (
@@ -215,7 +216,9 @@ impl Csv {
                 " is string: its values could be numbers with either decimal mark, or lists; --decimal-comma reads numbers written as 1.234,5",
             ),
             (ColumnType::String, _) => {
-                let (line, text) = seen.spoiler.as_ref()?;
+                let (line, text) = self.layout.spoilers[at]
+                    .as_ref()
+                    .or(seen.spoiler.as_ref())?;
                 note(&format!(" is string because of {text} on line {line}"))
             }
             (ColumnType::Date | ColumnType::Timestamp, _) => match evidence.order()? {
@@ -319,9 +322,10 @@ impl Reader for Csv {
             ));
         }
         let columns = loaded.into_iter().zip(&pass.targets);
-        remarks.extend(columns.filter_map(|((at, mark), target)| {
-            self.column_remark(&self.columns[at], &seen[at], mark, target)
-        }));
+        remarks
+            .extend(columns.filter_map(|((at, mark), target)| {
+                self.column_remark(at, &seen[at], mark, target)
+            }));
         remarks
     }
 }

@@ -48,7 +48,9 @@ impl Seen {
 
     fn observe_number(&mut self, text: &[u8], scratch: &mut Vec<u8>) -> bool {
         let plain = Mark::Point.normalise(text, scratch);
-        let grouped = plain.is_some_and(|plain| plain.len() < text.len());
+        let unsigned = text.strip_prefix("\u{2212}".as_bytes());
+        let length = unsigned.map_or(text.len(), |unsigned| unsigned.len() + 1);
+        let grouped = plain.is_some_and(|plain| plain.len() < length);
         let point = plain.is_some_and(|plain| self.point.observe(plain));
         let comma = !(point && self.not_comma)
             && Mark::Comma
