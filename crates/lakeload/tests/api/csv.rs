@@ -408,6 +408,27 @@ fn headers_are_found_cleaned_or_made_up() {
 
 #[test]
 fn habits_combine() {
+    check(
+        "Sales, June\n\nid,name\n1,a\n",
+        &[],
+        "id bigint, name string",
+        json!([[1, "a"]]),
+        "--skip-rows",
+    );
+    check(
+        "Our sales\n\namount\n1\n",
+        &[],
+        "amount bigint",
+        json!([[1]]),
+        "--skip-rows",
+    );
+    check(
+        "our code,n\n\nx,1\n2,2\n",
+        &[],
+        "our_code string, n bigint",
+        json!([["x", 1], ["2", 2]]),
+        "",
+    );
     let text = "Report 2024\n\na, b, c\n1, x, NA\n2, \"y, z\", 3\n";
     check(
         text,

@@ -118,10 +118,15 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
     let (above, header, below) = (&rows[..at], &rows[at], &rows[at + 1..]);
     let titles = || above.iter().filter(|row| !row.is_blank());
     let is_narrower = |row: &Row| row.cells.len() < header.cells.len() || row.filled() == 1;
-    if header.filled() < 2 || !titles().all(|row| is_narrower(row) || row.is_comment()) {
-        return None;
-    }
     let is_label = |cell: &String| matches!(Kind::of(cell), Kind::Text | Kind::Year | Kind::Null);
+    let is_prose = |row: &Row| row.cells.iter().any(|cell| cell.contains(' '));
+    if header.filled() < 2 || !titles().all(|row| is_narrower(row) || row.is_comment()) {
+        // A title may be as wide as the table, if it has a comma or the table has one column.
+        let is_set_apart = at <= 4 && above[at - 1].is_blank() && titles().all(is_prose);
+        let is_header = || header.cells.iter().all(is_label) && names_values(header, below);
+        return (is_set_apart && is_header() && !names_values(&rows[0], &rows[1..]))
+            .then_some(true);
+    }
     let body: Vec<&Row> = below.iter().filter(|row| !row.is_blank()).collect();
     let widest_title = titles()
         .filter(|row| !row.is_comment())
@@ -132,7 +137,7 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
             && (row.width == header.width || Some(row.cells.len()) > widest_title)
     };
     if body.iter().filter(belongs).count() * 2 <= body.len()
-        && !(body.is_empty() && at <= 2 && above[at - 1].is_blank())
+        && !(body.is_empty() && at <= 4 && above[at - 1].is_blank())
     {
         return None;
     }
@@ -142,8 +147,11 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         return (set_apart && header.filled() > 2 && titles().all(|row| row.filled() == 1))
             .then_some(true);
     }
-    if names_values(header, below) || set_apart && titles().all(is_narrower) {
+    if names_values(header, below) {
         return Some(false);
+    }
+    if set_apart && titles().all(is_narrower) {
+        return Some(titles().any(|row| row.filled() > 1 && !row.is_comment()));
     }
     // All is text. One cell above it may be a title, or the header of a single column.
     let margin = header
@@ -153,17 +161,17 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         .count();
     let is_title = |row: &Row| {
         let is_padded = row.width > row.cells.len();
-        let is_prose = row.cells.iter().any(|cell| cell.contains(' '));
+
         row.filled() == 1
             && row.cells.len() <= margin + 1
-            && (is_prose
+            && (is_prose(row)
                 || if is_padded {
                     row.width > 2
                 } else {
                     !header.is_spaced && b",\t".contains(&delimiter)
                 })
     };
-    (titles().count() <= 3 && titles().all(is_title)).then_some(true)
+    (titles().count() <= body.len().min(3) && titles().all(is_title)).then_some(true)
 }
 
 /// Whether some column has text in `header` and only values of another kind below.
