@@ -67,7 +67,7 @@ pub(super) fn is_one_file(path: &str) -> bool {
         Some("s3" | "s3a" | "s3n") => !path.contains(WILDCARDS) && !path.ends_with('/'),
         Some("file") => is_one_file(&path["file://".len()..]),
         Some(_) => false,
-        None if path == "-" || path.starts_with("/dev/") => false,
+        None if matches!(path, "-" | "/dev/stdin") || path.starts_with("/dev/fd/") => false,
         None => fs::metadata(path).map_or(!path.contains(WILDCARDS), |found| found.is_file()),
     }
 }
