@@ -119,7 +119,10 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
     let titles = || above.iter().filter(|row| !row.is_blank());
     let is_narrower = |row: &Row| row.cells.len() < header.cells.len() || row.filled() == 1;
     let is_label = |cell: &String| matches!(Kind::of(cell), Kind::Text | Kind::Year | Kind::Null);
-    let is_prose = |row: &Row| row.cells.iter().any(|cell| cell.contains(' '));
+    let is_prose = |row: &Row| {
+        row.cells.iter().any(|cell| cell.contains(' '))
+            || row.cells.len() > 1 && row.is_spaced && !header.is_spaced
+    };
     if header.filled() < 2 || !titles().all(|row| is_narrower(row) || row.is_comment()) {
         // A title may be as wide as the table, if it has a comma or the table has one column.
         let is_set_apart = at <= 4 && above[at - 1].is_blank() && titles().all(is_prose);
