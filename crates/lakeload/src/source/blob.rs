@@ -153,14 +153,6 @@ impl Ranged {
         self.span.end - self.span.start
     }
 
-    /// The local file that holds just these bytes, if there is one.
-    pub(super) fn path(&self) -> Option<&std::path::Path> {
-        match &self.store {
-            Store::Path(path) if self.span.start == 0 => Some(path),
-            _ => None,
-        }
-    }
-
     /// A part of the bytes. One that reaches past the end is an error.
     pub(super) fn slice(&self, range: Range<u64>) -> Result<Self> {
         if range.start > range.end || range.end > self.len() {
