@@ -101,7 +101,9 @@ def load_one(lakeload, table, *options):
 
 
 def with_pyarrow(files):
-    return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
+    return pa.concat_tables(
+        pq.ParquetFile(file, page_checksum_verification=True).read() for file in files
+    )
 
 
 def with_duckdb(files):
@@ -236,6 +238,16 @@ def test_readers_skip_row_groups_by_the_statistics(lakeload, column):
     assert [row[0] for row in found.fetchall()] == expected
     frame = pl.scan_parquet(file).filter(pl.col(column) < bound.as_py()).collect()
     assert frame["id"].to_list() == expected
+
+
+def test_a_changed_byte_fails_its_pages_checksum(lakeload):
+    file = load_one(lakeload, pa.table({"text": ["some words"]}), "--compression", "none")
+    with open(file, "r+b") as stored:
+        stored.seek(stored.read().index(b"some words"))
+        stored.write(b"S")
+    assert pq.read_table(file)["text"].to_pylist() == ["Some words"]
+    with pytest.raises(OSError, match="CRC"):
+        with_pyarrow([file])
 
 
 def test_properties_set_the_writer_or_reach_the_footer(lakeload, everything):

@@ -26,6 +26,8 @@ const MIN_CUT_ROWS: usize = 16_384;
 /// A row group is fair with this many rows, or this weight.
 const FAIR_ROWS: usize = 16_384;
 const FAIR_WEIGHT: usize = 4 << 20;
+/// What the process takes by itself: code, stacks and the allocator's free pages.
+const PROCESS_BYTES: usize = 20 << 20;
 /// The most files that are being made durable at once.
 const MAX_CLOSERS: usize = 32;
 
@@ -68,7 +70,9 @@ impl Partitioned {
             described: layout.describe(),
             order: InOrder::new(job.spec.memory / 8),
             held: Mutex::default(),
-            budget: job.spec.memory / 2,
+            budget: (job.spec.memory / 2)
+                .saturating_sub(PROCESS_BYTES)
+                .max(job.spec.memory / 8),
             room: Room::new(job),
             empty_texts: Mutex::default(),
         })

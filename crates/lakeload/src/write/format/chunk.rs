@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::codec::Codec;
+use super::codec::{Codec, checksum};
 use super::dictionary::Dictionary;
 use super::file::RowGroup;
 use super::rows::{Leaf, Rows, Texts, Values, append_short};
@@ -277,7 +277,8 @@ impl Pages {
         let header = Struct::new().with(1, page_type);
         let header = header.with(2, size(self.page.len())?);
         let compressed = self.codec.compress(&self.page)?;
-        let header = header.with(3, size(compressed.len())?).with(id, details);
+        let header = header.with(3, size(compressed.len())?);
+        let header = header.with(4, checksum(compressed)).with(id, details);
         let start = self.data.len();
         header.write(&mut self.data);
         self.plain_bytes += (self.data.len() - start + self.page.len()) as u64;

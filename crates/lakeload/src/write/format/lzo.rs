@@ -11,6 +11,7 @@ use parquet::basic::Compression;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::ChunkReader;
 
+use super::codec::checksum;
 use super::file::{FileWriter, Footer, chunk_range, damaged, move_chunk};
 use super::thrift::{Struct, Value};
 use crate::error::{Error, ErrorKind, Result};
@@ -131,6 +132,12 @@ fn unpack_page(pages: &mut &[u8], out: &mut Vec<u8>) -> Option<bool> {
     let mut header = Struct::read(pages)?;
     let (plain, stored) = (header.number(2)? as usize, header.number(3)? as usize);
     let mut body = pages.split_off(..stored)?;
+    if header
+        .get(4)
+        .is_some_and(|crc| *crc != Value::I32(checksum(body)))
+    {
+        return None;
+    }
     // A version 2 page never compresses its levels, and may not compress its values.
     let uncompressed = match header.child(8) {
         Some(page) if page.get(7) == Some(&Value::Bool(false)) => stored,
