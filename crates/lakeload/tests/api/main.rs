@@ -7,5 +7,6 @@ mod transaction;
 
 mod cases;
 mod csv;
+mod evolution;
 mod inputs;
 mod read;
