@@ -108,6 +108,9 @@ pub(crate) struct Expire {
     /// How long superseded files, and those of unfinished loads, stay [default: 1h]
     #[arg(long, value_name = "SPAN", value_parser = parse_span)]
     grace: Option<Duration>,
+    /// Give up data files that are lost or cut short, so that the rest can be read
+    #[arg(long)]
+    forget_missing: bool,
 }
 
 impl Expire {
@@ -116,6 +119,7 @@ impl Expire {
         options.older_than = self.older_than;
         options.at = self.at;
         options.grace = self.grace;
+        options.forget_missing = self.forget_missing;
         options.dry_run = self.target.dry_run;
         Ok(summary(
             "Expired",

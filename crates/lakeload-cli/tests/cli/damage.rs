@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use crate::strategies::{ids, load};
+use crate::strategies::{ids, layout, load};
 use crate::support::{BINARY, Sandbox, assert_contains};
 use crate::upkeep::{appended, data_files};
 
@@ -157,4 +157,80 @@ fn a_write_that_the_disk_refuses_leaves_the_dataset_as_it_was() {
     assert_eq!(output.status.code(), Some(1));
     assert_contains(&String::from_utf8_lossy(&output.stderr), "cannot write");
     assert_eq!(sandbox.files("lake"), before);
+}
+
+#[test]
+fn files_put_back_from_a_backup_are_never_deleted_again() {
+    for keeps_cache in [true, false] {
+        let sandbox = Sandbox::new();
+        load(&sandbox, &[1], "--strategy full_load_append");
+        let mut paths = data_files(&sandbox);
+        paths.push("lake/default/t/latest.parquet".into());
+        let backup: Vec<_> = paths
+            .iter()
+            .map(|path| fs::read(sandbox.path(path)).unwrap())
+            .collect();
+        sandbox.ok("drop t --delete-data --yes");
+        paths
+            .iter()
+            .zip(backup)
+            .for_each(|(path, content)| sandbox.write(path, content));
+        if !keeps_cache {
+            fs::remove_dir_all(sandbox.path("lake/default/t/_lakeload/cache")).unwrap();
+        }
+        for command in ["repair t", "adopt t", "repair t", "verify t"] {
+            sandbox.ok(command);
+        }
+        assert_eq!(
+            (ids(&sandbox, "t_all"), ids(&sandbox, "t_latest")),
+            (vec![1], vec![1])
+        );
+    }
+}
+
+#[test]
+fn a_load_id_holds_when_only_its_index_is_lost() {
+    let sandbox = appended();
+    fs::remove_dir_all(sandbox.path("lake/default/t/_lakeload/cache/ids")).unwrap();
+    load(&sandbox, &[6], "--load-id d");
+    assert_eq!(
+        load(&sandbox, &[5], "--load-id c")["outcome"],
+        "already_loaded"
+    );
+}
+
+#[test]
+fn a_load_expires_nothing_while_a_record_is_damaged() {
+    let sandbox = Sandbox::new();
+    for day in 1..=6 {
+        load(
+            &sandbox,
+            &[day],
+            &format!("--strategy snapshot --at 2024-01-0{day} --retain 3d"),
+        );
+    }
+    sandbox.write(&record(2), "junk");
+    let before = layout(&sandbox).len();
+    assert_contains(&load(&sandbox, &[9], "")["warnings"].to_string(), "damaged");
+    assert_eq!(layout(&sandbox).len(), before + 1);
+}
+
+#[test]
+fn a_file_that_is_cut_short_can_be_restored_around_or_given_up() {
+    for (cure, rows) in [
+        ("restore t --commit 3", &[1, 2, 3, 4, 5][..]),
+        ("expire t --forget-missing", &[1, 3, 5]),
+    ] {
+        let sandbox = appended();
+        sandbox.ok("compact t");
+        sandbox.write(&data_files(&sandbox)[0], "PAR1");
+        assert_stopped(
+            &sandbox,
+            &["repair t", "expire t --grace 0s"],
+            "--forget-missing",
+        );
+        sandbox.ok(cure);
+        assert_eq!(ids(&sandbox, "t"), rows);
+        sandbox.ok("verify t");
+    }
 }

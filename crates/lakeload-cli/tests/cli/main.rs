@@ -2,6 +2,7 @@
 
 mod support;
 
+mod adopt;
 mod crowds;
 mod damage;
 mod definitions;

@@ -11,6 +11,9 @@ use crate::storage::each;
 
 pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(3600);
 
+/// How many of the newest records must be whole for a load to delete anything.
+const CHECKED_RECORDS: u64 = 64;
+
 pub(crate) struct Sweep {
     pub retain: Option<Duration>,
     pub grace: Duration,
@@ -28,18 +31,27 @@ fn before(time: DateTime<Utc>, span: Duration) -> DateTime<Utc> {
 impl Sweep {
     /// Adds to `record` what is due at its time. Returns lines for the summary.
     pub(crate) fn add_to(&self, log: &mut Log, record: &mut Record) -> Result<Vec<String>> {
-        let mut notes = self.expire(log, record)?;
-        let cleared = self.purge(log, record)?;
+        let cutoff = self
+            .retain
+            .map(|span| before(record.time.min(record.committed_at), span));
+        let is_past =
+            |end: Option<DateTime<Utc>>| end.zip(cutoff).is_some_and(|(end, cutoff)| end <= cutoff);
+        let mut notes = self.expire(log, record, is_past)?;
+        let cleared = self.purge(log, record, is_past)?;
+        if cleared + record.delete.len() > 0 {
+            // Damage stops the deletion. A load cannot afford to look for it in all of a long log.
+            log.since(log.head().saturating_sub(CHECKED_RECORDS))?;
+        }
         notes.extend((cleared > 0).then(|| format!("superseded files cleared: {cleared}")));
         Ok(notes)
     }
 
-    fn expire(&self, log: &mut Log, record: &mut Record) -> Result<Vec<String>> {
-        let cutoff = self
-            .retain
-            .map(|span| before(record.time.min(record.committed_at), span));
-        let is_due =
-            |end: Option<DateTime<Utc>>| end.zip(cutoff).is_some_and(|(end, cutoff)| end <= cutoff);
+    fn expire(
+        &self,
+        log: &mut Log,
+        record: &mut Record,
+        is_due: impl Fn(Option<DateTime<Utc>>) -> bool,
+    ) -> Result<Vec<String>> {
         if !is_due(record.state.oldest_end) {
             return Ok(Vec::new());
         }
@@ -74,17 +86,30 @@ impl Sweep {
         Ok(notes.into_iter().collect())
     }
 
-    fn purge(&self, log: &mut Log, record: &mut Record) -> Result<usize> {
+    fn purge(
+        &self,
+        log: &mut Log,
+        record: &mut Record,
+        is_past: impl Fn(Option<DateTime<Utc>>) -> bool,
+    ) -> Result<usize> {
         let limit = before(record.committed_at, self.grace);
         let is_due = |at: DateTime<Utc>| at <= limit || self.grace.is_zero();
-        let may_have = !record.retire.is_empty() || record.state.retired_since.is_some_and(is_due);
+        let may_have = !record.retire.is_empty()
+            || record.state.retired_since.is_some_and(is_due)
+            || is_past(record.state.oldest_end);
         if !may_have || !log.progress.caught_up_at.is_none_or(is_due) {
             return Ok(0);
         }
         let mut inventory = log.inventory()?.clone();
         inventory.apply(record);
+        // Not even `restore` may keep rows past their retention.
+        let expired = inventory
+            .retired
+            .values()
+            .filter(|r| is_past(record.state.end_of(&r.file)));
         let due = inventory
             .expendable()
+            .chain(expired)
             .filter(|r| r.commit <= self.published && is_due(r.at));
         let mut due: BTreeMap<&String, &DataFile> = due.map(|r| (&r.file.path, &r.file)).collect();
         // Where the file that was made from them is lost, they are the last copy of their rows.

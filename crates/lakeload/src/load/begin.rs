@@ -118,7 +118,11 @@ impl Load {
             }
         }
         self.dataset.check_not_nested()?;
-        let is_other = |path: &str| !paths::is_hidden(path) || path.contains("/_lakeload/log/");
+        let is_other = |path: &str| {
+            !paths::is_hidden(path)
+                || within(path, paths::LATEST)
+                || path.contains("/_lakeload/log/")
+        };
         if let Some(path) = base.find(is_other)? {
             // The files may be those of a first load that has just committed.
             self.dataset.log.refresh()?;

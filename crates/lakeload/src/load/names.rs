@@ -70,6 +70,27 @@ impl Load {
                 .and_then(|state| state.adopted.clone()),
             ..State::default()
         };
+        // Where a table's month is a number, or adopted folders have it so, it has no leading zero.
+        let unpadded = state
+            .adopted
+            .as_ref()
+            .is_some_and(|adopted| adopted.unpadded);
+        let is_number = |index: usize| {
+            let own = self
+                .foreign
+                .as_ref()
+                .map(|table| !table.partition_keys[index].column_type.is_text());
+            blueprint.layout.keys[index].part.is_some() && own.unwrap_or(unpadded)
+        };
+        let spelled = |(index, value): (usize, &Option<String>)| {
+            let number = value
+                .as_ref()
+                .filter(|_| is_number(index))
+                .and_then(|v| v.parse::<i64>().ok());
+            number.map(|number| number.to_string()).or(value.clone())
+        };
+        let spelled = |partition: &Values| partition.iter().enumerate().map(spelled).collect();
+        let partitions: Vec<Values> = partitions.iter().map(spelled).collect();
         let Some(table) = &self.foreign else {
             let folder = |partition: &Values| match self.intent.strategy {
                 Strategy::Snapshot => (partition.clone(), paths::snapshot(time)),
@@ -77,23 +98,6 @@ impl Load {
             };
             return Ok(partitions.iter().map(folder).collect());
         };
-        // Where the table's month is a number, it has no leading zero.
-        let spelled = |partition: &Values| -> Values {
-            let keys = table.partition_keys.iter().zip(&blueprint.layout.keys);
-            let value = |((column, key), value): (
-                (&crate::schema::Column, &crate::partition::Key),
-                &Option<String>,
-            )| {
-                let is_number = key.part.is_some() && !column.column_type.is_text();
-                let number = value
-                    .as_ref()
-                    .filter(|_| is_number)
-                    .and_then(|v| v.parse::<i64>().ok());
-                number.map(|number| number.to_string()).or(value.clone())
-            };
-            keys.zip(partition).map(value).collect()
-        };
-        let partitions: Vec<Values> = partitions.iter().map(spelled).collect();
         let mut distinct: Vec<Values> = partitions
             .iter()
             .filter(|p| !p.is_empty())

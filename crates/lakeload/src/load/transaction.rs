@@ -217,8 +217,8 @@ impl Lake {
     /// Commits the staged files as one load, in the order of their tasks, and clears any others.
     pub fn commit(&self, transaction: Transaction, mut staged: Vec<Staged>) -> Result<LoadReport> {
         let mut load = self.resume(&transaction)?;
-        if let Some(record) = load.dataset.committed(&transaction.intent.attempt)? {
-            return Ok(load.published(load.report_of(Outcome::AlreadyLoaded, &record)?));
+        if let Some(report) = load.own_commit()? {
+            return Ok(report);
         }
         staged.sort_by_key(|staged| staged.task);
         let is_stranger = |staged: &Staged| staged.attempt != transaction.intent.attempt.id;
@@ -233,6 +233,12 @@ impl Lake {
             return Err(Error::conflict(
                 "the transaction is already being committed or aborted",
             ));
+        }
+        // Another call may have committed it, and cleared the marker, since the look above.
+        load.dataset.log.refresh()?;
+        if let Some(report) = load.own_commit()? {
+            Location::delete_all(&[load.marker()?]).ok();
+            return Ok(report);
         }
         let ending = load.commit_staged(&transaction, &staged);
         let folder = load.folders(String::new())?.split;
@@ -326,6 +332,15 @@ const MARKER: &str = "ending";
 impl Load {
     fn marker(&self) -> Result<Location> {
         self.folders(String::new())?.split.join(MARKER)
+    }
+
+    /// The answer to a second `commit`, if the first got through.
+    fn own_commit(&mut self) -> Result<Option<LoadReport>> {
+        let Some(record) = self.dataset.committed(&self.intent.attempt)? else {
+            return Ok(None);
+        };
+        let report = self.report_of(Outcome::AlreadyLoaded, &record)?;
+        Ok(Some(self.published(report)))
     }
 
     fn take_turn(&self) -> Result<bool> {

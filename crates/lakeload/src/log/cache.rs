@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::{seal, unseal};
-use super::paths::{self, CHECKPOINT, PROGRESS};
+use super::paths::{self, CHECKPOINT, ID_MARK, PROGRESS};
 use super::{Inventory, Log, Receipt, Record};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::Location;
 
 /// The fewest commits between checkpoints. With more files there are more, to keep the cost a commit level.
@@ -101,12 +101,23 @@ impl Log {
                 ));
             }
         }
-        Location::link_all(&links).map(drop)
+        Location::link_all(&links)?;
+        if records.first().is_some_and(|record| record.commit == 1) {
+            let marked = self.base.join(ID_MARK)?.put_new("");
+            marked.map_err(|error| Error::unavailable(error.to_string()))?;
+        }
+        Ok(())
     }
 
     /// Looks a load id up as of the head.
     pub(crate) fn load_id(&mut self, id: &str) -> Result<LoadId> {
-        let recent = self.since(self.progress.commit)?;
+        // Without its mark, the index has been deleted, and the whole log has to be read.
+        let indexed_to =
+            match self.progress.commit > 0 && self.base.join(ID_MARK)?.stat()?.is_none() {
+                true => 0,
+                false => self.progress.commit,
+            };
+        let recent = self.since(indexed_to)?;
         let mut reuse = 0;
         loop {
             let with_receipt = |record: Arc<Record>| {
@@ -115,7 +126,7 @@ impl Log {
                 Some((record, receipt))
             };
             let found = match recent.iter().cloned().find_map(with_receipt) {
-                None if self.progress.commit > 0 => {
+                None if indexed_to > 0 => {
                     let indexed = super::read(&self.base.join(&paths::load_id(id, reuse))?)?;
                     indexed.and_then(with_receipt)
                 }

@@ -82,7 +82,11 @@ impl Inventory {
             .filter(|values| !values.is_empty() && !kept.contains(values))
             .collect();
         record.dropped_partitions = emptied.into_iter().cloned().collect();
-        let ends = self.live.values().filter_map(|f| record.state.end_of(f));
+        let files = self
+            .live
+            .values()
+            .chain(self.retired.values().map(|retired| &retired.file));
+        let ends = files.filter_map(|f| record.state.end_of(f));
         record.state.oldest_end = ends.min();
         record.state.retired_since = self.expendable().map(|retired| retired.at).min();
     }

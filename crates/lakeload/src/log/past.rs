@@ -12,6 +12,7 @@ use chrono::{DateTime, Utc};
 use super::{DataFile, Inventory, Log, Operation, Record, State, Version};
 use crate::definition::Strategy;
 use crate::error::{Error, Result};
+use crate::schema::{Column, ColumnType};
 
 /// Which state of a dataset is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +134,16 @@ impl Log {
         if !matches!(when, When::AsOf(_)) {
             version.clone_from(&last.state.latest);
         }
+        let columns = version
+            .as_ref()
+            .filter(|_| !last.state.strategy.has_history());
+        let columns = columns.map_or(&last.state.columns, |version| &version.columns);
+        let mut inventory = self.inventory()?.clone();
+        let respelled = respelled(&records[last.commit as usize..], columns);
+        inventory.live.retain(|path, _| !respelled.contains(path));
+        inventory
+            .retired
+            .retain(|path, _| !respelled.contains(path));
         let mut files: Vec<_> = had.iter().map(|i| lineage.originals[*i].clone()).collect();
         files.sort_by_key(|file| file.order);
         Ok(Past {
@@ -140,9 +151,48 @@ impl Log {
             version,
             files,
             lineage,
-            inventory: self.inventory()?.clone(),
+            inventory,
         })
     }
+}
+
+/// The files that `later` records made by turning text of `columns` into another type. They cannot
+/// give the text back: `1.50` would return as `1.5`.
+fn respelled<'a>(later: &'a [Arc<Record>], columns: &[Column]) -> HashSet<&'a String> {
+    fn parses(old: &[Column], new: &[Column]) -> bool {
+        let pairs = old
+            .iter()
+            .filter_map(|old| Some((old, new.iter().find(|new| new.name == old.name)?)));
+        pairs
+            .into_iter()
+            .any(|(old, new)| parses_type(&old.column_type, &new.column_type))
+    }
+    fn parses_type(old: &ColumnType, new: &ColumnType) -> bool {
+        use ColumnType::{Array, Map, Struct};
+        match (old, new) {
+            (Struct(old), Struct(new)) => parses(old, new),
+            (Array(old), Array(new)) => parses_type(old, new),
+            (Map(old_key, old), Map(key, new)) => {
+                parses_type(old_key, key) || parses_type(old, new)
+            }
+            _ => old.is_text() && !new.is_text(),
+        }
+    }
+    let mut found = HashSet::new();
+    for record in later
+        .iter()
+        .filter(|record| record.operation != Operation::Load)
+    {
+        let retypes = parses(columns, &record.state.columns);
+        let latest = record.state.latest.as_ref().map(|version| &*version.folder);
+        for file in record.add.iter().filter(|file| !file.from.is_empty()) {
+            let has_those_columns = file.is_history() || Some(file.folder()) == latest;
+            if (retypes && has_those_columns) || file.from.iter().any(|path| found.contains(path)) {
+                found.insert(&file.path);
+            }
+        }
+    }
+    found
 }
 
 /// The record whose state held at `when`.

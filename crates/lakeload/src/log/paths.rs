@@ -9,6 +9,8 @@ pub(crate) const LOG: &str = "_lakeload/log";
 pub(crate) const STAGING: &str = "_lakeload/staging";
 pub(crate) const VERSIONS: &str = "_lakeload/versions";
 pub(super) const PROGRESS: &str = "_lakeload/cache/progress.json";
+/// Shows that the index of load ids beside it goes back to the first commit.
+pub(super) const ID_MARK: &str = "_lakeload/cache/ids/whole";
 pub(super) const CHECKPOINT: &str = "_lakeload/cache/files.json";
 
 /// A name for any text.
@@ -46,6 +48,11 @@ pub(super) fn retired(path: &str) -> String {
 /// The empty file that shows that `path` has been given out.
 pub(crate) fn claim(path: &str) -> String {
     format!("{OWN}/names/{}", fingerprint(path))
+}
+
+/// The empty file that shows that a `drop --delete-data` has deleted all that it meant to.
+pub(crate) fn erased(commit: u64) -> String {
+    format!("{OWN}/erased/{commit}")
 }
 
 /// A second name of the record that committed a load id, after `reuse` undone uses.

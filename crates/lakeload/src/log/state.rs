@@ -89,6 +89,9 @@ pub(crate) struct Version {
 pub(crate) struct Adopted {
     /// The folders did not show what their date parts come from, so the next load decides.
     pub open_layout: bool,
+    /// The folders have `month=6`, so later loads must not start `month=06` beside it.
+    #[serde(default)]
+    pub unpadded: bool,
     /// The partitions whose folders are not spelled as Hive would.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<(Values, String)>,

@@ -21,6 +21,8 @@ struct Move {
     fate: Fate,
     /// Readers may be sent to it until the catalog has changed.
     waits: bool,
+    /// It has been deleted before, so what is at its path now is someone else's, perhaps from a backup.
+    settled: bool,
 }
 
 pub(super) struct Moves {
@@ -34,11 +36,13 @@ pub(super) struct Moves {
 }
 
 impl Moves {
+    /// The deletions of the commits up to `settled` are known to have been done.
     pub(super) fn of(
         records: &[Arc<Record>],
         base: &Location,
         storage: &Storage,
         by_listing: bool,
+        settled: u64,
     ) -> Result<Self> {
         let mut moves = BTreeMap::new();
         for record in records {
@@ -54,7 +58,17 @@ impl Moves {
                     let waits = !file.is_history()
                         || fate == Fate::Gone
                         || dropped.contains(&file.partition);
-                    moves.insert(file.path.clone(), Move { file, fate, waits });
+                    let settled =
+                        fate == Fate::Gone && record.commit <= settled && !file.is_version();
+                    moves.insert(
+                        file.path.clone(),
+                        Move {
+                            file,
+                            fate,
+                            waits,
+                            settled,
+                        },
+                    );
                 }
             }
         }
@@ -142,10 +156,19 @@ impl Moves {
         let staged: fn(&DataFile) -> Option<String> = |file| file.staged.clone();
         for place in [staged, |file| Some(file.path.clone())] {
             let (mut links, mut doomed) = (Vec::new(), Vec::new());
-            for Move { file, fate, .. } in &moves {
+            for Move {
+                file,
+                fate,
+                settled,
+                ..
+            } in &moves
+            {
                 let Some(path) = place(file).filter(|path| self.worth_a_call(file, path)) else {
                     continue;
                 };
+                if *settled && path == file.path {
+                    continue;
+                }
                 let from = self.base.join(&path)?;
                 if *fate == Fate::Retired {
                     links.push((

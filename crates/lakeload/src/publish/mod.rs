@@ -13,8 +13,9 @@ pub(crate) mod tables;
 use crate::catalog::{Table, TableName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::Lake;
-use crate::log::paths::LATEST;
+use crate::log::paths::{self, LATEST};
 use crate::log::{Log, State, Status, fingerprint};
+use crate::storage::Location;
 use crate::world::Rule;
 use files::Moves;
 
@@ -117,7 +118,22 @@ impl Reconciler<'_> {
         let records = self.log.since(self.files_done)?;
         let by_listing =
             self.scope == Scope::Everything || (self.files_done == 0 && head > LONG_LOG);
-        let mut moves = Moves::of(&records, &self.log.base, &self.lake.storage, by_listing)?;
+        let erasure = records
+            .iter()
+            .rfind(|record| record.state.status == Status::Erased);
+        let erasure = erasure.map(|record| record.commit);
+        let settled = self.settled(erasure)?;
+        let mut moves = Moves::of(
+            &records,
+            &self.log.base,
+            &self.lake.storage,
+            by_listing,
+            settled,
+        )?;
+        if state.status == Status::Erased && tokens.latest_file.is_some() && erasure > Some(settled)
+        {
+            Location::delete_all(&[self.log.base.join(LATEST)?])?;
+        }
         self.log.index_ids(&records, |name| moves.has_seen(name))?;
         let missing = moves.publish()?;
         if !missing.is_empty() && self.log.refresh()? {
@@ -137,6 +153,10 @@ impl Reconciler<'_> {
         };
         self.forget_versions(&state, &moves)?;
         moves.remove_rest()?;
+        if let Some(commit) = erasure.filter(|commit| *commit > settled) {
+            let marked = self.log.base.join(&paths::erased(commit))?.put_new("");
+            marked.map_err(|error| Error::unavailable(error.to_string()))?;
+        }
         if latest_last && !self.set_latest_file(&state, &tokens)? {
             return Ok(false);
         }
@@ -149,6 +169,24 @@ impl Reconciler<'_> {
         let newer = self.log.since(head)?;
         let commutes = !wrote_catalog && records.iter().chain(&newer).all(|r| r.is_plain());
         Ok(newer.is_empty() || commutes)
+    }
+
+    /// The commit up to which deletions are done. That of an erasure is on record outside the cache.
+    fn settled(&self, erasure: Option<u64>) -> Result<u64> {
+        let known = self.log.progress.commit;
+        Ok(match erasure.filter(|commit| *commit > known) {
+            Some(commit)
+                if self
+                    .log
+                    .base
+                    .join(&paths::erased(commit))?
+                    .stat()?
+                    .is_some() =>
+            {
+                commit
+            }
+            _ => known,
+        })
     }
 
     fn tokens(&self, state: &State) -> Result<(Tokens, Option<Error>)> {
@@ -174,7 +212,7 @@ impl Reconciler<'_> {
     fn refuse_missing(&self, missing: Vec<String>) -> Result<()> {
         match missing.first() {
             Some(url) if self.scope != Scope::Everything => Err(Error::corrupt(format!(
-                "the committed data file {url} is missing; put it back, or run `lakeload repair` to go on without it"
+                "the committed data file {url} is missing; put it back, or run `lakeload repair` for the ways to go on without it"
             ))),
             _ => Ok(()),
         }
@@ -184,10 +222,6 @@ impl Reconciler<'_> {
     fn set_latest_file(&mut self, state: &State, tokens: &Tokens) -> Result<bool> {
         let target = self.log.base.join(LATEST)?;
         let token = tokens.latest_file.as_deref();
-        if state.status == Status::Erased && token.is_some() && self.files_done < self.log.head() {
-            crate::storage::Location::delete_all(&[target])?;
-            return Ok(true);
-        }
         let latest = state
             .latest
             .as_ref()

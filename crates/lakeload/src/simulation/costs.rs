@@ -40,10 +40,10 @@ fn an_append_makes_the_same_calls_however_long_the_history() {
         // The head: the hint, its record, the next slot, and the one after.
         &["get", "get", "get", "stat"],
         // Nothing is left to publish, and the load id is free.
-        &["get", "get"],
+        &["get", "stat", "get"],
         &["put"],
         // The commit: the head and the load id again, then the record.
-        &["get", "get", "put_new"],
+        &["get", "stat", "get", "put_new"],
         // Publishing: the head, the id's index, the file, and its staged name.
         &["get", "link", "link", "delete"],
         &["get", "put"],
@@ -67,7 +67,7 @@ fn an_append_makes_the_same_calls_however_long_the_history() {
     let (outcome, repeat) = load(&lake, &memory, Strategy::Append, 1);
     assert_eq!(outcome, Outcome::AlreadyLoaded);
     assert!(
-        repeat.len() <= 6 && repeat.iter().all(|call| ["get", "stat"].contains(call)),
+        repeat.len() <= 7 && repeat.iter().all(|call| ["get", "stat"].contains(call)),
         "{repeat:?}"
     );
 }

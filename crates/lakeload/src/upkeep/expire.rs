@@ -8,10 +8,10 @@ use chrono::{DateTime, Utc};
 use super::{Upkeep, UpkeepReport, survey};
 use crate::dataset::{DEFAULT_GRACE, Sweep};
 use crate::definition::Strategy;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::Lake;
-use crate::log::Operation;
 use crate::log::paths::{STAGING, VERSIONS, within};
+use crate::log::{DataFile, Operation};
 use crate::storage::{Entry, Location, SCRATCH};
 
 /// The options of [`Lake::expire`].
@@ -24,6 +24,8 @@ pub struct ExpireOptions {
     pub at: Option<DateTime<Utc>>,
     /// How long superseded files, and those of unfinished loads, stay. Defaults to an hour.
     pub grace: Option<Duration>,
+    /// Takes data files that are lost or cut short out of the dataset, so that the rest can be read.
+    pub forget_missing: bool,
     /// Only reports.
     pub dry_run: bool,
 }
@@ -87,6 +89,17 @@ impl Lake {
                 published,
             }
             .add_to(log, record)?;
+            if options.forget_missing {
+                let (live, latest) = (&log.inventory()?.live, record.state.latest.as_ref());
+                if latest.is_some_and(|version| version.files.iter().any(|file| lost.contains(file))) {
+                    return Err(Error::conflict("a file of the latest load is lost; load again, or `lakeload restore` an earlier commit"));
+                }
+                let is_new = |file: &&DataFile| live.contains_key(&file.path) && !record.delete.contains(file);
+                let forgotten: Vec<DataFile> = lost.iter().filter(is_new).cloned().collect();
+                let rows: u64 = forgotten.iter().map(|file| file.rows).sum();
+                upkeep.report.warnings.extend((rows > 0).then(|| format!("rows given up with their lost files: {rows}")));
+                record.delete.extend(forgotten);
+            }
             // What would go may be the last copy of a lost file's rows.
             if let Some(file) = lost.iter().find(|file| !record.delete.contains(file)) {
                 return Err(survey::missing(&upkeep.dataset, file));

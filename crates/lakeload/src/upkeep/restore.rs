@@ -224,6 +224,11 @@ impl Upkeep {
         else {
             return self.bring_back(past, &version.files, record);
         };
+        if past.state.layout.keys.iter().any(|key| key.field.is_some()) {
+            let warning = "latest.parquet is rebuilt from all.parquet/, so its rows come partition by partition, \
+                           and empty text in a partition field is null";
+            self.report.warnings.push(warning.into());
+        }
         let options = ReadOptions {
             commit: Some(commit),
             ..ReadOptions::default()

@@ -9,22 +9,30 @@ use crate::storage::Entry;
 
 pub(super) fn missing(dataset: &Dataset, file: &DataFile) -> Error {
     Error::corrupt(format!(
-        "the data file {} is missing, so nothing was deleted or changed; put it back, replace its rows, or \
-         `lakeload restore` an earlier commit. `lakeload verify` lists every difference",
+        "the data file {} is missing or has changed, so nothing was deleted. Put it back, replace its rows, \
+         `lakeload restore` an earlier commit, or give it up with `lakeload expire --forget-missing`",
         dataset.url(&file.path)
     ))
 }
 
-/// The files of the head that are nowhere. `listing` was made after the head was read.
+/// The files of the head that are nowhere at their size. `listing` was made after the head was read.
 pub(super) fn lost_files(dataset: &mut Dataset, listing: &[Entry]) -> Result<Vec<DataFile>> {
-    let listed: HashSet<&str> = listing.iter().map(|entry| &*entry.path).collect();
+    let listed: HashSet<(&str, u64)> = listing
+        .iter()
+        .map(|entry| (&*entry.path, entry.bytes))
+        .collect();
     let live = dataset.log.inventory()?.live.values();
-    let unlisted = live.filter(|file| !file.paths().iter().any(|path| listed.contains(&**path)));
+    let unlisted = live.filter(|file| {
+        !file
+            .paths()
+            .iter()
+            .any(|path| listed.contains(&(path, file.bytes)))
+    });
     let mut lost = Vec::new();
     // A listing can miss a file that moves meanwhile.
     'files: for file in unlisted.cloned().collect::<Vec<_>>() {
         for path in file.paths() {
-            if dataset.log.base.join(&path)?.stat()?.is_some() {
+            if dataset.log.base.join(&path)?.size()? == Some(file.bytes) {
                 continue 'files;
             }
         }

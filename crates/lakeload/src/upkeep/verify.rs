@@ -176,6 +176,9 @@ impl Check<'_> {
             {
                 None
             }
+            Some(_) if !is_whole(&file.path) => Some(format!(
+                "changed file: {url} has been written in place; load again, or restore an earlier commit"
+            )),
             Some(_) => Some(format!(
                 "changed file: {url} is not the load of commit {}; {REPAIR}",
                 file.order.0

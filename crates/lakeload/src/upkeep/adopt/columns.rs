@@ -100,7 +100,18 @@ pub(super) fn describe_history(
         }
     }
     folders.retain(|values, folder| state.folder_of(values) != *folder);
+    let parts = || {
+        folder
+            .history
+            .iter()
+            .flat_map(|found| state.layout.keys.iter().zip(&found.file.partition))
+    };
+    let mut parts = parts()
+        .filter(|(key, _)| key.part.is_some())
+        .flat_map(|(_, value)| value);
+    let unpadded = parts.any(|value| value.len() == 1);
     state.adopted = Some(Adopted {
+        unpadded,
         open_layout: given.is_none() && shown.by_load_time(),
         folders: folders
             .into_iter()
