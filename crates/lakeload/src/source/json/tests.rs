@@ -206,7 +206,7 @@ fn messy(kind: usize, depth: u32, random: &mut Rng) -> String {
     match SCALARS.get(kind) {
         Some(scalar) => scalar.to_string(),
         None if depth > 2 => "null".into(),
-        None if kind % 2 == 0 => messy_record(kind, depth + 1, random),
+        None if kind.is_multiple_of(2) => messy_record(kind, depth + 1, random),
         None => format!("[{}]", messy(kind * 7, depth + 1, random)),
     }
 }
