@@ -3,11 +3,11 @@
 # each. It compiles the project four times, so it is run before a release and not in CI.
 #
 # Usage: scripts/test-installs.sh [cargo-git] [cargo-crates] [pip-wheel] [pip-git]   (default: all)
-# Builds use the debug profile. They share CARGO_TARGET_DIR, by default the checkout's.
+# Builds use the debug profile, and share CARGO_TARGET_DIR (default: target/installs).
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 python=$("$checkout/scripts/tools.sh" python)/venv/bin/python
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target} CARGO_INCREMENTAL=0
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target/installs} CARGO_INCREMENTAL=0
 export CARGO_PROFILE_DEV_DEBUG=false MATURIN_PEP517_ARGS="--profile dev"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -20,7 +20,7 @@ cargo-git() {
 cargo-crates() {
   cargo package --quiet --no-verify --manifest-path "$work/clone/Cargo.toml" --target-dir packaged \
     --package lakeload --package lakeload-cli
-  for crate in packaged/package/*.crate; do tar -xzf "$crate"; done
+  for crate in packaged/package/*.crate; do tar -xzmf "$crate"; done
   # The library is not in a registry yet, so the command is pointed at its unpacked crate.
   cargo install --quiet --debug --root . --path lakeload-cli-* \
     --config "patch.crates-io.lakeload.path='$(echo "$PWD"/lakeload-[0-9]*)'"
@@ -30,7 +30,9 @@ pip-wheel() {
   "$python" -m venv .
   # By way of the source distribution, which proves that it is whole.
   (cd "$work/clone" && "$python" -m maturin sdist --out "$OLDPWD/dist")
-  bin/pip wheel --quiet --wheel-dir dist dist/*.tar.gz
+  # With the archive's old times, cargo would take an earlier build for this one.
+  tar -xzmf dist/*.tar.gz
+  bin/pip wheel --quiet --wheel-dir dist ./lakeload-*
   bin/pip install --quiet --no-index dist/*.whl
 }
 
