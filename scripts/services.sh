@@ -17,7 +17,7 @@ export AWS_ACCESS_KEY_ID=test-key AWS_SECRET_ACCESS_KEY=test-secret AWS_REGION=u
 export AWS_EC2_METADATA_DISABLED=true AWS_JAVA_V1_DISABLE_DEPRECATION_ANNOUNCEMENT=true
 s3_url=http://127.0.0.1:$MINIO_PORT
 jvm=(-XX:TieredStopAtLevel=1 -XX:+ExitOnOutOfMemoryError -Duser.timezone=UTC -Dfile.encoding=UTF-8
-  -Djava.net.preferIPv4Stack=true)
+  -Djava.net.preferIPv4Stack=true -Djol.skipHotspotSAAttach=true)
 
 # A pid file holds the pid and the process's start time, so a recycled pid is never signalled.
 birth() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}'; }

@@ -97,7 +97,8 @@ def spark(services, metastore, tmp_path_factory):
     hadoop = services.state / "hadoop"
     settings = {
         "spark.driver.extraClassPath": f"{Path(pyspark.__file__).parent}/jars/*:{hadoop}/jars/*",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -Duser.timezone=UTC",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -Duser.timezone=UTC "
+        "-Djol.skipHotspotSAAttach=true",
         "spark.hadoop.hive.metastore.uris": metastore,
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "2",

@@ -210,3 +210,16 @@ def test_trino_over_tls_with_a_password_or_a_token(lakeload, load, trino, db):
         assert result.returncode in (1, 2)
         assert words in result.stderr
         assert "hunter2" not in result.stderr
+
+
+@pytest.mark.parametrize("route", ["thrift", "trino"])
+def test_loads_that_race_leave_the_tables_right(lakeload, catalog, trino, db):
+    options = ["--into", f"{db}.t", "--strategy", "full_load_append", "--partition-by", "k"]
+    for n in range(4):
+        (lakeload.folder / f"{n}.csv").write_text(f"id,k,own_{n}\n{n},shared,x\n{n},k{n},y\n")
+    racers = [lakeload.popen("load", f"{n}.csv", *options) for n in range(4)]
+    errors = [racer.communicate()[1] for racer in racers]
+    assert [racer.returncode for racer in racers] == [0] * 4, errors
+    assert agreed(lakeload, f"{db}.t_all", trino).shape == (8, 6)
+    assert agreed(lakeload, f"{db}.t_latest", trino).num_rows == 2
+    lakeload("verify", f"{db}.t")

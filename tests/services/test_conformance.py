@@ -1,4 +1,4 @@
-"""Runs the library's one suite for catalogs, which SQLite passes in `cargo test`, on each server."""
+"""Runs the catalogs' one suite, which SQLite passes in `cargo test`, on each server."""
 
 import json
 import os

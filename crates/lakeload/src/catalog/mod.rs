@@ -22,6 +22,7 @@ use crate::schema::Column;
 
 pub use ddl::Dialect;
 pub(crate) use ddl::ddl;
+#[cfg(any(test, fuzzing))]
 pub(crate) use hive::read_thrift_reply;
 
 /// `database.name`, in lower case.

@@ -19,6 +19,7 @@ use record::{Field, Folder, PartitionRecord, TableRecord};
 
 pub(super) use glue::Glue;
 pub(super) use thrift::Metastore;
+#[cfg(any(test, fuzzing))]
 pub(crate) use thrift::read_thrift_reply;
 
 /// Set on a table of ours from when a column changes its type until every partition has followed.

@@ -314,6 +314,7 @@ impl Service for Metastore {
 }
 
 /// Takes any bytes as a metastore's reply, as far as a catalog call would. For fuzzing.
+#[cfg(any(test, fuzzing))]
 pub(crate) fn read_thrift_reply(bytes: &[u8]) {
     let Ok(reply) = wire::Message::read(bytes) else {
         return;
