@@ -169,6 +169,10 @@ impl<Raw: Clone + Default> TableRecord<Raw> {
             .get("storage_handler")
             .map_or("", String::as_str);
         let kinds = [
+            (
+                is("presto_view", "true"),
+                "a Trino view (try the catalog trino://)",
+            ),
             (self.table_type.contains("VIEW"), "a view"),
             (
                 format("iceberg") || handler.contains("iceberg"),
