@@ -403,3 +403,10 @@ def test_sqlite_tables_are_chosen_and_never_written(lakeload):
         assert db.execute("SELECT count(*) FROM a").fetchone() == (1,)
     lakeload("load", "sqlite://missing.db", "--source-table", "a", status=1)
     assert not (lakeload.folder / "missing.db").exists()
+
+
+def test_a_failed_parquet_checksum_is_refused(lakeload):
+    path = lakeload.folder / "in.parquet"
+    pq.write_table(pa.table({"s": ["before"]}), path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(b"before", b"BEFORE", 1))
+    assert "checksum" in lakeload("load", "in.parquet", status=1).stderr

@@ -139,7 +139,10 @@ impl Log {
             .filter(|_| !last.state.strategy.has_history());
         let columns = columns.map_or(&last.state.columns, |version| &version.columns);
         let mut inventory = self.inventory()?.clone();
-        let respelled = respelled(&records[last.commit as usize..], columns);
+        let is_aside = |record: &&Arc<Record>| {
+            record.commit > last.commit || last.state.is_undone(record.commit)
+        };
+        let respelled = respelled(records.iter().filter(is_aside), columns);
         inventory.live.retain(|path, _| !respelled.contains(path));
         inventory
             .retired
@@ -156,9 +159,12 @@ impl Log {
     }
 }
 
-/// The files that `later` records made by turning text of `columns` into another type. They cannot
+/// The files that later or undone records made by turning text of `columns` into another type. They cannot
 /// give the text back: `1.50` would return as `1.5`.
-fn respelled<'a>(later: &'a [Arc<Record>], columns: &[Column]) -> HashSet<&'a String> {
+fn respelled<'a>(
+    others: impl Iterator<Item = &'a Arc<Record>>,
+    columns: &[Column],
+) -> HashSet<&'a String> {
     fn parses(old: &[Column], new: &[Column]) -> bool {
         let pairs = old
             .iter()
@@ -179,10 +185,7 @@ fn respelled<'a>(later: &'a [Arc<Record>], columns: &[Column]) -> HashSet<&'a St
         }
     }
     let mut found = HashSet::new();
-    for record in later
-        .iter()
-        .filter(|record| record.operation != Operation::Load)
-    {
+    for record in others.filter(|record| record.operation != Operation::Load) {
         let retypes = parses(columns, &record.state.columns);
         let latest = record.state.latest.as_ref().map(|version| &*version.folder);
         for file in record.add.iter().filter(|file| !file.from.is_empty()) {

@@ -377,9 +377,3 @@ fn in_range(time: Option<DateTime<Utc>>) -> Result<NaiveDateTime, String> {
 fn parse_time(text: &str) -> Option<DateTime<Utc>> {
     arrow_cast::parse::string_to_datetime(&Utc, text.trim()).ok()
 }
-
-/// For a lone `--partition-by` field of text: whether a value is a date or a time. The load refuses a
-/// column that mixes the two kinds.
-pub(crate) fn looks_like_date(text: &str) -> bool {
-    parse_time(text).is_some()
-}

@@ -11,7 +11,7 @@ use chrono::{DateTime, Datelike, Months, NaiveDate, NaiveDateTime, TimeDelta, Ti
 use serde::{Deserialize, Serialize};
 
 use crate::schema::{Column, ColumnType};
-pub(crate) use keys::{Keyer, looks_like_date};
+pub(crate) use keys::Keyer;
 pub(crate) use path::{parse_path, path};
 
 /// How appended rows are split into folders.

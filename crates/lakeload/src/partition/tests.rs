@@ -258,7 +258,6 @@ fn text_that_holds_dates_has_parts_in_utc() {
     let texts = StringArray::from(vec!["2024-06-15", "2024-06-30T23:00:00-02:00"]);
     let found = folders("s:month", "s=string", vec![Arc::new(texts)]).unwrap();
     assert_eq!(found, ["month=06", "month=07"]);
-    assert!(looks_like_date("2024-06-15 10:00:00") && !looks_like_date("2025-02-30"));
 }
 
 #[test]

@@ -10,7 +10,6 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::Location;
 use crate::error::Result;
 
 /// The end of the file that is fetched first. It holds most footers, and small files whole.
@@ -52,13 +51,7 @@ impl Span {
 }
 
 impl Chunks {
-    /// Opens a file of `size` bytes, with one request.
-    pub(crate) fn open(location: &Location, size: u64) -> Result<Self> {
-        let location = location.clone();
-        Self::over(size, move |range| location.get_range(range))
-    }
-
-    /// Opens anything that can be read by ranges.
+    /// Opens anything of `size` bytes that can be read by ranges, with one request.
     pub(crate) fn over(
         size: u64,
         fetch: impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + 'static,
