@@ -101,11 +101,14 @@ pub(crate) fn owns(base: &Location, adopted: bool, table: &Table) -> bool {
 }
 
 pub(crate) fn not_ours(base: &Location, table: &Table) -> Error {
+    let what = match &table.unsupported {
+        Some(kind) => format!("is {kind}"),
+        None => format!("exists at {}", table.def.location),
+    };
     Error::conflict(format!(
-        "the table {} exists at {}, and does not belong to the dataset at {}; lakeload never replaces \
+        "the table {} {what}, and does not belong to the dataset at {}; lakeload never replaces \
          another's table: use another name, or drop that table first",
         table.def.name,
-        table.def.location,
         base.url()
     ))
 }
