@@ -151,7 +151,7 @@ fn nested_values_get_clean_names() {
         union.append::<Int32Type>("i", 4).unwrap();
         assert_eq!(
             shown(union.build().unwrap().slice(1, 3)),
-            "struct<i:int,f:double>: {i: null, f: 2.5} | null | {i: 4, f: null}"
+            "struct<f:double,i:int>: {f: 2.5, i: null} | null | {f: null, i: 4}"
         );
     }
 }
