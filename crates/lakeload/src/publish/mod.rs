@@ -10,7 +10,7 @@ mod foreign;
 mod partitions;
 pub(crate) mod tables;
 
-use crate::catalog::{Table, TableName};
+use crate::catalog::{Table, TableDef, TableName};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::Lake;
 use crate::log::paths::{self, LATEST};
@@ -21,6 +21,8 @@ use files::Moves;
 
 /// Each pass is ended by someone else's progress, so this many mean a fault or a storm of commits.
 const MAX_PASSES: usize = 200;
+/// How often a failed pass is repeated while others are publishing too.
+const RETRIES: usize = 3;
 /// With no progress on record, a log longer than this is checked against one listing.
 const LONG_LOG: u64 = 8;
 /// The most catalogs whose progress is remembered.
@@ -54,6 +56,9 @@ struct Reconciler<'a> {
     files_done: u64,
     partitions_done: Option<u64>,
     moved_latest_table: bool,
+    retries: usize,
+    /// The first of two tables as it was and as it was written, until the second is set too.
+    half_done: Option<(Option<Table>, TableDef)>,
     published: Published,
 }
 
@@ -80,12 +85,18 @@ pub(crate) fn reconcile(lake: &Lake, log: &mut Log, scope: Scope) -> Result<Publ
         scope,
         catalog,
         moved_latest_table: false,
+        retries: RETRIES,
+        half_done: None,
         published: Published::default(),
     };
     for _ in 0..MAX_PASSES {
-        if run.pass()? {
-            run.save_progress()?;
-            return Ok(run.published);
+        match run.pass() {
+            Ok(true) => return run.save_progress().map(|()| run.published),
+            Ok(false) => {}
+            Err(error) if error.kind() == ErrorKind::Unavailable && run.may_be_a_race() => {
+                run.retries -= 1
+            }
+            Err(error) => return Err(error),
         }
     }
     Err(Error::unavailable(
@@ -169,6 +180,19 @@ impl Reconciler<'_> {
         let newer = self.log.since(head)?;
         let commutes = !wrote_catalog && records.iter().chain(&newer).all(|r| r.is_plain());
         Ok(newer.is_empty() || commutes)
+    }
+
+    /// Whether a failure is worth another pass. Trino reports a lost race, to create a schema for
+    /// one, as a plain error.
+    fn may_be_a_race(&mut self) -> bool {
+        let now = self.lake.world.now();
+        let is_recent = self
+            .log
+            .last()
+            .is_some_and(|last| (now - last.committed_at).num_minutes() < 1);
+        let own = u64::from(self.scope == Scope::Fresh);
+        let others = is_recent && self.log.head() > self.log.progress.commit + own;
+        self.retries > 0 && (others || self.log.refresh().unwrap_or(false))
     }
 
     /// The commit up to which deletions are done. That of an erasure is on record outside the cache.

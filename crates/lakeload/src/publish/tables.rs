@@ -4,7 +4,7 @@ use super::{Reconciler, Tokens};
 use crate::catalog::{BASE_PROPERTY, COMMIT_PROPERTY, ROLE_PROPERTY};
 use crate::catalog::{Partition, Table, TableDef, TableName, Written};
 use crate::definition::Strategy;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::log::paths::{ALL, within};
 use crate::log::{State, Status, Version};
 use crate::partition::Values;
@@ -130,7 +130,7 @@ impl Reconciler<'_> {
             return Err(not_ours(&base, table));
         }
         let wanted = wanted(&base, state)?;
-        let mut changed = None;
+        let mut changed = false;
         for (def, (_, current)) in wanted.iter().zip(&tokens.tables) {
             if current
                 .as_ref()
@@ -147,8 +147,10 @@ impl Reconciler<'_> {
                 // It may have succeeded all the same, or someone else may have.
                 Err(_) if self.has(def) => {}
                 Err(error) => {
-                    if let Some((earlier, written)) = changed {
-                        self.roll_back(earlier, written).ok();
+                    // In a race, the next pass goes on, and a rollback could undo another's work.
+                    let goes_on = error.kind() == ErrorKind::Unavailable && self.may_be_a_race();
+                    if let Some((earlier, written)) = self.half_done.take_if(|_| !goes_on) {
+                        self.roll_back(earlier.as_ref(), &written).ok();
                     }
                     return Err(error.context(format!("cannot update the table {}", def.name)));
                 }
@@ -164,9 +166,14 @@ impl Reconciler<'_> {
             self.moved_latest_table |= current
                 .as_ref()
                 .is_some_and(|t| t.def.location != def.location);
-            changed = Some((current.as_ref(), def));
+            let earlier = self
+                .half_done
+                .take()
+                .map_or(current.clone(), |(earlier, _)| earlier);
+            (self.half_done, changed) = (Some((earlier, def.clone())), true);
         }
-        Ok(Some(changed.is_some()))
+        self.half_done = None;
+        Ok(Some(changed))
     }
 
     fn has(&self, def: &TableDef) -> bool {

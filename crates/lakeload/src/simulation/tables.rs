@@ -169,3 +169,19 @@ fn an_append_that_changes_no_column_writes_no_table() {
         ["get_table", "get_table", "get_table", "add_partitions"]
     );
 }
+
+#[test]
+fn a_failure_right_after_another_commit_is_taken_for_a_lost_race() {
+    let rig = Rig::new(Manners::Exact);
+    rig.fail("create_table", 1);
+    assert_eq!(
+        rig.load(Strategy::Append, "a\n1\n").unwrap(),
+        Outcome::Pending
+    );
+    rig.fail("create_table", 1);
+    assert_eq!(
+        rig.load(Strategy::Append, "a\n2\n").unwrap(),
+        Outcome::Committed
+    );
+    assert_eq!(rig.lake.verify("t").unwrap().differences, [""; 0]);
+}
