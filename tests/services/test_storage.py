@@ -112,9 +112,7 @@ def test_upkeep_on_s3_keeps_odd_partition_values(s3, bucket):
     s3("expire", "t", "--grace", "0s")
     assert sorted(row["part"] for row in s3.rows("t")) == sorted(values)
     s3("drop", "t", "--delete-data", "--yes")
-    assert [
-        key for key in bucket.keys("default") if "/log/" not in key and "/cache/" not in key
-    ] == []
+    assert {key.split("/")[3] for key in bucket.keys("default")} == {"log", "cache", "erased"}
 
 
 def test_a_missing_bucket_wrong_keys_and_a_dead_endpoint_are_explained(s3, bucket):

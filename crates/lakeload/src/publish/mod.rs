@@ -182,8 +182,7 @@ impl Reconciler<'_> {
         Ok(newer.is_empty() || commutes)
     }
 
-    /// Whether a failure is worth another pass. Trino reports a lost race, to create a schema for
-    /// one, as a plain error.
+    /// Whether a failure is worth another pass. Trino reports some lost races as plain errors.
     fn may_be_a_race(&mut self) -> bool {
         let now = self.lake.world.now();
         let is_recent = self

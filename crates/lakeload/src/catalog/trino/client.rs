@@ -50,7 +50,11 @@ impl Failure {
     }
 
     pub(super) fn is_duplicate(&self) -> bool {
+        // A create that loses its race only at its commit has another name.
         self.name.ends_with("ALREADY_EXISTS")
+            || self
+                .message
+                .contains("already exists with a different schema")
     }
 
     pub(super) fn is_denial(&self) -> bool {
