@@ -24,10 +24,12 @@ pub(crate) fn expire(
     lake: Lake,
     dataset: String,
     older_than: Option<&str>,
+    forget_missing: bool,
     given: &Options,
 ) -> PyResult<String> {
     let mut options = ExpireOptions::default();
     options.older_than = parsed(older_than, parse_span)?;
+    options.forget_missing = forget_missing;
     options.at = given.0.at;
     options.grace = given.0.grace;
     options.dry_run = given.0.dry_run;

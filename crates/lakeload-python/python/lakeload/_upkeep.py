@@ -30,14 +30,19 @@ def expire(
     older_than: Span | None = None,
     at: Time | None = None,
     grace: Span | None = None,
+    forget_missing: bool = False,
     dry_run: bool = False,
     lake: StrPath | None = None,
     catalog: str | None = None,
 ) -> UpkeepReport:
-    """Applies retention, and clears superseded versions and what dead loads left behind."""
+    """Applies retention, and clears superseded versions and what dead loads left behind.
+
+    `forget_missing` gives up the rows of lost data files, so that the rest can be read.
+    """
     options = parse({"at": at, "grace": grace, "dry_run": dry_run})
     span = optional_text(older_than)
-    return one(UpkeepReport, _native.expire(open_lake(lake, catalog), dataset, span, options))
+    report = _native.expire(open_lake(lake, catalog), dataset, span, forget_missing, options)
+    return one(UpkeepReport, report)
 
 
 def compact(
