@@ -43,6 +43,8 @@ pub(crate) struct Expectations(pub(super) Arc<Known>);
 pub(super) struct Known {
     /// The names of the columns that came from each header, in the table's order.
     pub by_header: HashMap<String, Vec<String>>,
+    /// The headers that an input without any is matched with, by position.
+    pub positions: Vec<String>,
     pub types: HashMap<String, Expect>,
     pub defaults: HashMap<String, Value>,
     pub renames: Vec<(String, String)>,
@@ -67,6 +69,11 @@ impl Expectations {
             .map(|c| (c.name.clone(), c.column_type.clone()));
         Arc::make_mut(&mut self.0).suggested.extend(suggested);
         self
+    }
+
+    /// The headers that an input without any stands for. There may be none.
+    pub(crate) fn positions(&self) -> &[String] {
+        &self.0.positions
     }
 
     /// Names the headers of one input, in order. The names are distinct.

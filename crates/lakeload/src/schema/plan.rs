@@ -68,6 +68,7 @@ impl Rules<'_> {
         let declared = self.declared();
         let columns = extend_columns(&self.start(&declared), &declared.types);
         let mut known = Known {
+            positions: self.positions(&declared),
             renames: self.renames.to_vec(),
             cures: self.cures(&columns),
             ..Known::default()
@@ -124,6 +125,22 @@ impl Rules<'_> {
         declared.columns.retain(|column| keep(&column.name));
         declared.rules.retain(|rule| keep(&rule.field));
         declared
+    }
+
+    /// The headers that an input may supply, in their declared order or else the table's. There
+    /// are none where `--rename` or earlier loads go by the made-up names.
+    fn positions(&self, declared: &DeclaredSchema) -> Vec<String> {
+        let columns = match declared.columns.is_empty() {
+            true => self.table.unwrap_or_default(),
+            false => &declared.columns,
+        };
+        if !self.renames.is_empty() || columns.first().is_some_and(|c| c.name == "column_1") {
+            return Vec::new();
+        }
+        let is_read_only =
+            |c: &Column| (declared.rules.iter()).any(|r| r.read_only && r.field == c.name);
+        let supplied = columns.iter().filter(|column| !is_read_only(column));
+        supplied.map(|column| column.header().to_owned()).collect()
     }
 
     /// The columns that the input is compared with: the table's and the declared ones.

@@ -346,6 +346,59 @@ fn what_settles_a_column_may_come_after_the_sample() {
 }
 
 #[test]
+fn rows_without_a_header_are_matched_by_position() {
+    let first = "Region,Unit Price,id\neu,1.5,1\n";
+    let append = [("strategy", "append"), ("partition-by", "region")];
+    let again = |content: &str, settings: Settings| {
+        let lake = TestLake::new();
+        lake.load("t.csv", first, &append).unwrap();
+        let report = lake.load("t.csv", content, settings).unwrap();
+        table_of(&lake, report)
+    };
+    let bare = ("no-header", "true");
+    let table = again("us,2.5,2\n", &[bare]);
+    assert_eq!(table.rows, json!([[1.5, 1, "eu"], [2.5, 2, "us"]]));
+    assert!(table.said.contains("by position"), "{}", table.said);
+
+    let renamed = again(
+        "2,us\n",
+        &[
+            bare,
+            ("rename", "column_1=id"),
+            ("rename", "column_2=region"),
+        ],
+    );
+    assert_eq!(renamed.rows, json!([[1.5, 1, "eu"], [null, 2, "us"]]));
+
+    // Neither a guess nor another width puts a value in a column that it may not belong to.
+    let lake = TestLake::new();
+    for (content, settings, says) in [
+        ("2,b\n3,c\n", &[][..], "--no-header matches them"),
+        ("2,b,x\n", &[bare], "3 wide and the table 2"),
+    ] {
+        lake.load("t.csv", "id,name\n1,a\n", &[]).unwrap();
+        let table = table_of(&lake, lake.load("t.csv", content, settings).unwrap());
+        assert!(table.columns.starts_with("column_1 "), "{}", table.columns);
+        assert!(table.said.contains(says), "{}", table.said);
+    }
+}
+
+#[test]
+fn rows_without_a_header_follow_a_declared_schema() {
+    let lake = TestLake::new();
+    let fields = json!([
+        {"name": "seen", "type": "Boolean", "options": {"readOnly": true}},
+        {"name": "code", "type": "String", "options": {"required": true}},
+        {"name": "qty", "type": "Integer"},
+    ]);
+    let path = lake.path("fields.json");
+    std::fs::write(&path, fields.to_string()).unwrap();
+    let settings = [("schema", path.to_str().unwrap()), ("no-header", "true")];
+    let report = lake.load("t.csv", "7,8\n", &settings).unwrap();
+    assert_eq!(table_of(&lake, report).rows, json!([[null, "7", 8]]));
+}
+
+#[test]
 fn headers_are_found_cleaned_or_made_up() {
     let columns = "unit_price bigint, column_2 bigint, a bigint, a_2 bigint";
     check(

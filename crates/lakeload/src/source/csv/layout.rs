@@ -32,7 +32,7 @@ pub(super) enum Hint {
 #[derive(Debug)]
 pub(super) struct Layout {
     pub dialect: Dialect,
-    /// One for each column. They are empty where there is no header.
+    /// One for each column. Where there is no header they are the table's, or empty.
     pub names: Vec<String>,
     /// The header as it is written.
     pub header: Vec<u8>,
@@ -247,9 +247,24 @@ impl<'a> Head<'a> {
                 "{flag} does not apply to this input's format"
             )));
         }
+        let positions = setup.expectations.positions();
         if guessed_data {
-            let text = "its first row looks like data, so the columns are named column_1 and so on; --no-header confirms that, and --skip-rows 0 takes the row for the header";
-            remarks.push(Remark::Warning(text.into()));
+            let confirms = match positions.len() == width {
+                true => "matches them to the table's by position",
+                false => "confirms that",
+            };
+            remarks.push(Remark::Warning(format!(
+                "its first row looks like data, so the columns are named column_1 and so on; --no-header {confirms}, and --skip-rows 0 takes the row for the header"
+            )));
+        } else if options.no_header && positions.len() == width {
+            layout.names = positions.to_vec();
+            let text = "matched the cells to the table's columns by position";
+            remarks.push(Remark::Note(text.into()));
+        } else if options.no_header && !positions.is_empty() {
+            remarks.push(Remark::Warning(format!(
+                "its rows are {width} wide and the table {}, so the columns are named column_1 and so on; --rename column_1=NAME matches one",
+                positions.len()
+            )));
         }
         Ok(layout)
     }
