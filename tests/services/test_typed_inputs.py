@@ -339,6 +339,26 @@ def test_an_avro_block_with_a_wrong_count_or_length_is_refused(lakeload):
         assert "in.avro" in lakeload("load", "in.avro", status=1).stderr
 
 
+@pytest.mark.parametrize("kind", ["parquet", "arrow", "avro"])
+def test_other_joined_files_are_refused(lakeload, kind):
+    (lakeload.folder / f"in.{kind}").write_bytes(sample(kind) * 2)
+    assert "joined end to end" in lakeload("load", f"in.{kind}", status=1).stderr
+
+
+@pytest.mark.parametrize("last", [[], ["b"], ["b"] * 10_000])
+@pytest.mark.parametrize("indexed", [False, True])
+def test_joined_parquet_is_told_from_its_marks_in_values(lakeload, last, indexed):
+    def parquet(values):
+        table, data = pa.table({"v": pa.array(values, pa.string())}), io.BytesIO()
+        pq.write_table(table, data, compression="none", write_page_index=indexed)
+        return data.getvalue()
+
+    (lakeload.folder / "two.parquet").write_bytes(parquet(["a"]) + parquet(last))
+    assert "joined end to end" in lakeload("load", "two.parquet", status=1).stderr
+    (lakeload.folder / "one.parquet").write_bytes(parquet(["PAR1PAR1", *last]))
+    assert load(lakeload, "one.parquet")[2]["v"].to_pylist() == ["PAR1PAR1", *last]
+
+
 def test_joined_arrow_streams_are_read_to_the_end(lakeload):
     (lakeload.folder / "in.arrows").write_bytes(sample("arrows") * 2)
     assert load(lakeload, "in.arrows")[2].to_pylist() == ROWS * 2

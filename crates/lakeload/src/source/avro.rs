@@ -12,6 +12,7 @@ use arrow_avro::reader::ReaderBuilder;
 use arrow_schema::ArrowError;
 
 use super::blob::{Blob, read_error};
+use super::joined::JOINED;
 use super::output::Output;
 use super::reader::{Found, Job, Jobs, Pass, Reader, Setup};
 use super::typed::{Layout, decode};
@@ -147,6 +148,10 @@ impl Container {
     fn run(&mut self) -> io::Result<Vec<Block>> {
         let (mut blocks, mut bytes) = (Vec::new(), 0);
         while bytes < RUN_BYTES && !self.stream.fill_buf()?.is_empty() {
+            // No block starts so: its count would be negative.
+            if self.stream.buffer().starts_with(MAGIC) {
+                return Err(io::Error::other(format!("it {JOINED}")));
+            }
             let (records, stored) = (self.size()?, self.bytes()?);
             if self.fixed()? != self.sync {
                 return Err(io::Error::other(

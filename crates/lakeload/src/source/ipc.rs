@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_ipc::root_as_footer;
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::blob::{Blob, Ranged};
+use super::joined::{footer_start, refuse_joined};
 use super::reader::{Found, Jobs, Pass, Reader, Remark, Setup};
 use super::typed::{Layout, decode};
 use crate::error::{Error, Result};
@@ -53,12 +55,30 @@ pub(super) fn open(blob: Blob, setup: &Arc<Setup>) -> Result<Box<dyn Reader>> {
         is_closed,
     };
     let layout = Layout::new(&content.name, FORMAT, &content.batches()?.0, setup)?;
+    if is_file {
+        refuse_joined(&content.name, &content.bytes, FILE_MARK, content.gap()?)?;
+    }
     Ok(Box::new(Ipc { layout, content }))
 }
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
 
 impl Content {
+    /// The distance from a file's last batch to its footer.
+    fn gap(&self) -> Result<u64> {
+        let start = footer_start(&self.bytes, FILE_MARK.len() as u64)?;
+        let footer = self.bytes.read(start..self.bytes.len())?;
+        let footer = decode(&self.name, FORMAT, || {
+            root_as_footer(&footer).map_err(|error| ArrowError::IpcError(error.to_string()))
+        })?;
+        let blocks = [footer.dictionaries(), footer.recordBatches()];
+        let ends = blocks.into_iter().flatten().flatten().map(|block| {
+            let body = block.offset().saturating_add(block.metaDataLength().into());
+            body.saturating_add(block.bodyLength())
+        });
+        Ok(start.saturating_sub(ends.fold(0, i64::max).unsigned_abs()))
+    }
+
     fn batches(&self) -> Result<(SchemaRef, Batches)> {
         let stored = self.bytes.opened()?;
         let bytes = BufReader::new(stored.cursor());

@@ -14,6 +14,7 @@ mod find;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod harness;
 mod ipc;
+mod joined;
 mod json;
 mod output;
 mod parquet;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::Length;
 
 use super::blob::{Blob, Ranged, Store};
+use super::joined::{footer_start, refuse_joined};
 use super::output::Output;
 use super::reader::{Found, Job, Jobs, Pass, Reader, Setup};
 use super::typed::{BATCH_ROWS, Layout, decode};
@@ -29,6 +30,8 @@ struct Parquet {
 pub(super) fn open(blob: Blob, setup: &Arc<Setup>) -> Result<Box<dyn Reader>> {
     let bytes = blob.ranged()?;
     let (_, view) = footer(&blob.name, &bytes)?;
+    let gap = footer_start(&bytes, 4)?.saturating_sub(listed_end(view.metadata()));
+    refuse_joined(&blob.name, &bytes, b"PAR1", gap)?;
     let layout = Layout::new(&blob.name, FORMAT, view.schema(), setup)?;
     Ok(Box::new(Parquet { layout, bytes }))
 }
@@ -48,6 +51,26 @@ fn footer(name: &str, bytes: &Ranged) -> Result<(Chunks, ArrowReaderMetadata)> {
     }
     let view = decode(name, FORMAT, || parquet_view(chunks.footer()?))?;
     Ok((chunks, view))
+}
+
+/// Where the last of the pages, indexes and Bloom filters ends.
+fn listed_end(metadata: &ParquetMetaData) -> u64 {
+    let ends = |column: &ColumnChunkMetaData| {
+        let start = column.dictionary_page_offset().filter(|at| *at > 0);
+        let start = start.unwrap_or(column.data_page_offset());
+        let extras = [
+            (column.column_index_offset(), column.column_index_length()),
+            (column.offset_index_offset(), column.offset_index_length()),
+            (column.bloom_filter_offset(), column.bloom_filter_length()),
+        ];
+        let extras = extras.map(|(at, length)| (at.unwrap_or(0), length.unwrap_or(0).into()));
+        let parts = extras
+            .into_iter()
+            .chain([(start, column.compressed_size())]);
+        parts.map(|(at, length)| at.saturating_add(length))
+    };
+    let columns = metadata.row_groups().iter().flat_map(|g| g.columns());
+    columns.flat_map(ends).fold(4, i64::max).unsigned_abs()
 }
 
 impl Reader for Parquet {

@@ -6,6 +6,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::blob::{Blob, Packing, Ranged};
 use super::detect::{is_hidden, is_unrelated};
+use super::joined::refuse_joined_zip;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most layers of packing around one input.
@@ -75,6 +76,7 @@ fn members(name: &str, stored: &Ranged, skipped: &mut Vec<String>) -> Result<Opt
     };
     let mut archive =
         ZipArchive::new(BufReader::new(stored.opened()?.cursor())).map_err(damaged)?;
+    refuse_joined_zip(name, stored, &archive)?;
     if is_workbook(&archive) {
         return Ok(None);
     }

@@ -150,6 +150,16 @@ fn what_cannot_be_read_is_named() {
 }
 
 #[test]
+fn joined_archives_are_refused() {
+    let first = zip(&[("a.csv", b"id\n1\n5\n")]);
+    for last in ["id\n2\n", "id\n2\n3\n", "id\n2\n3\n4\n"].map(str::as_bytes) {
+        let joined = [first.clone(), zip(&[("b.csv", last)])].concat();
+        let error = TestLake::new().load("t.zip", joined, &[]).unwrap_err();
+        assert!(error.to_string().contains("joined end to end"), "{error}");
+    }
+}
+
+#[test]
 fn several_inputs_merge_by_name_and_widen_together() {
     let lake = TestLake::new();
     let files: [(_, &[u8]); 8] = [
