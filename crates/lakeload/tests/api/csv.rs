@@ -99,6 +99,7 @@ fn a_file_as_people_save_it_gives_the_table_of_the_clean_one() {
         (CLEAN.replace('\n', ",\n"), "neither a name nor a value"),
         (CLEAN.replace("1\n", "1,\n"), "end of each row"),
         ("id, name, price, day\n1, Zoë, 1234.5, 2024-01-31\n2, \"Lee, Jo\", 0.25, 2024-02-01\n".into(), "space after"),
+        ("id, name, price, day\n1, Zoë, 1234.5, 2024-01-31\n2,\"Lee, Jo\", 0.25, 2024-02-01\n".into(), "space after"),
         (" ID ,Name ,price,day\n 1 ,Zoë,\t1234.5, 2024-01-31 \n2,\"Lee, Jo\" ,\" 0.25\",2024-02-01\u{a0}\n".into(), ""),
         ("id;name;price;day\n1;Zoë;1.234,50;31.01.2024\n2;Lee, Jo;0,25;01.02.2024\n".into(), "decimal comma"),
         ("id;name;price;day\n1;Zoë;1 234,5;31/1/2024\n2;Lee, Jo;0,25;1/2/2024\n".into(), "day first"),
@@ -342,6 +343,22 @@ fn what_settles_a_column_may_come_after_the_sample() {
             json!(["2025-04-03", 1234.0, null, filler, null])
         );
         assert_eq!(table.rows[300], json!(["2025-04-13", 2.5, 7, "é", "late"]));
+    }
+}
+
+#[test]
+fn a_leading_space_is_dropped_only_where_the_whole_file_has_it() {
+    let columns = "a string, b string, c string";
+    for (content, rows) in [
+        (
+            "a, b, c\nx,, y\nu, v, w\n",
+            json!([["x", null, "y"], ["u", "v", "w"]]),
+        ),
+        ("a, b, c\nx,\" y\",  z\n", json!([["x", " y", " z"]])),
+        ("a, b, c\nx,y, z\n", json!([["x", "y", " z"]])),
+        ("a,\"b\",\"c\"\nx, y, z\n", json!([["x", " y", " z"]])),
+    ] {
+        check(content, &[], columns, rows, "");
     }
 }
 

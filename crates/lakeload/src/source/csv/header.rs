@@ -21,6 +21,8 @@ pub(super) struct Row {
     pub next: usize,
     /// A space follows each of its delimiters.
     pub is_spaced: bool,
+    /// Bare text follows one of its delimiters, with no space between.
+    pub is_tight: bool,
     /// A quote in it is out of place.
     pub is_faulty: bool,
 }

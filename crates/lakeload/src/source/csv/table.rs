@@ -60,7 +60,7 @@ impl Head<'_> {
                 },
                 setup,
             );
-            if spaced.first().is_some_and(has_spaces) && spaced.body().all(|row| row.is_spaced) {
+            if spaced.first().is_some_and(has_spaces) && !spaced.body().any(|row| row.is_tight) {
                 table = spaced;
             }
         }
@@ -107,6 +107,7 @@ impl Head<'_> {
                     span,
                     next,
                     is_spaced: true,
+                    is_tight: false,
                     is_faulty: false,
                 };
                 for (index, raw) in records.raw_cells(text, record).enumerate() {
@@ -114,6 +115,7 @@ impl Head<'_> {
                     row.is_spaced &= index == 0
                         || raw.starts_with(b" ")
                         || raw.is_empty() && index + 1 == row.width && index > 1;
+                    row.is_tight |= index > 0 && !matches!(raw, [] | [b' ' | b'"', ..]);
                     row.is_faulty |= matches!(quotes, Quotes::Loose | Quotes::Broken);
                     row.cells
                         .push(String::from_utf8_lossy(trim(cell)).into_owned());
