@@ -12,8 +12,8 @@ use crate::definition::Strategy;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{Settings, State};
 use crate::partition::{Layout, Partitioning};
-use crate::schema::{Column, ColumnType, DeclaredSchema, InputColumn, Plan, Rules};
-use crate::schema::{arrow_schema, convert, file_columns};
+use crate::schema::{Column, ColumnType, DeclaredSchema, FieldKeys, InputColumn, Plan, Rules};
+use crate::schema::{arrow_schema, clean_name, convert, file_columns, merge, refuse_crossed};
 use crate::source::Source;
 
 /// The columns that partitioning by load time adds.
@@ -27,6 +27,7 @@ const STAMPS: [&str; 3] = [
 pub(super) struct Blueprint {
     /// Every column that is written, in the table's order.
     pub columns: Vec<Column>,
+    pub field_keys: FieldKeys,
     pub layout: Layout,
     /// The indexes of the columns that go into partitioned files.
     pub file_columns: Vec<usize>,
@@ -87,10 +88,12 @@ impl Load {
             columns
         });
         let dataset = self.dataset.name.to_string();
-        source.prepare(
-            self.rules(&dataset, table.as_deref(), &settings, self.may_stamp())
-                .expectations(),
-        )
+        let rules = self.rules(&dataset, table.as_deref(), &settings, self.may_stamp());
+        let keys = self
+            .settled()
+            .filter(|_| self.foreign.is_none())
+            .map(|state| state.layout.derived_keys());
+        source.prepare(rules.expectations().reserving(keys.unwrap_or_default()))
     }
 
     /// Whether the load adds the load time's columns, as far as that can be told without the input.
@@ -115,6 +118,7 @@ impl Load {
         Rules {
             dataset,
             table,
+            field_keys: self.dataset.log.state().map(|state| &state.field_keys),
             declared: settings.declared.as_ref(),
             replaces: !self.intent.strategy.has_history(),
             reserved: if stamped { &STAMPS } else { &[] },
@@ -162,6 +166,20 @@ impl Load {
         plan.warnings.extend(fields.into_iter().filter(is_absent).map(|field| {
             format!("the input has no column {field}, so its rows go to that field's null or default partition")
         }));
+        let known = record.as_deref().unwrap_or_default();
+        check_derived_keys(&layout, known, &mut plan)?;
+        let mut given = FieldKeys::default();
+        input
+            .iter()
+            .for_each(|input| given.add_all(&input.field_keys));
+        let stored = self
+            .dataset
+            .log
+            .state()
+            .map(|state| state.field_keys.clone());
+        let field_keys = stored
+            .unwrap_or_default()
+            .evolved(known, &plan.columns, &given);
         let mut columns = plan.columns.clone();
         if stamped {
             let table = table.unwrap_or_default();
@@ -191,6 +209,7 @@ impl Load {
         self.check_overwrite(&layout)?;
         let blueprint = Blueprint {
             columns,
+            field_keys,
             layout,
             file_columns,
             settings,
@@ -297,7 +316,43 @@ impl Load {
     }
 }
 
+/// A path's value would hide a column of the same name. An input's is numbered; a declared one cannot be.
+fn check_derived_keys(layout: &Layout, known: &[Column], plan: &mut Plan) -> Result<()> {
+    let keys = layout.derived_keys();
+    for column in &plan.columns {
+        let (name, wanted) = (&column.name, clean_name(column.header()));
+        if !keys.contains(&wanted) || known.iter().any(|old| old.name == *name) {
+            continue;
+        }
+        if *name == wanted {
+            return Err(Error::conflict(format!(
+                "no column can be named {name}, which is a partition key made from a date; give it another \
+                 name, and the input's with --rename {name}=NEW"
+            )));
+        }
+        plan.warnings.push(format!(
+            "the input's {wanted} is the column {name}, since {wanted} is a partition key made from a date"
+        ));
+    }
+    Ok(())
+}
+
 impl Blueprint {
+    /// These columns and keys, joined to those of a load that went first. A clash is a conflict.
+    pub(super) fn joined(
+        &self,
+        columns: &[Column],
+        keys: &FieldKeys,
+    ) -> Result<(Vec<Column>, FieldKeys)> {
+        refuse_crossed(
+            &keys.spellings(columns),
+            &self.field_keys.spellings(&self.columns),
+        )?;
+        let merged = merge(columns, &self.columns)?;
+        let keys = keys.evolved(columns, &merged, &self.field_keys);
+        Ok((merged, keys))
+    }
+
     /// The columns that come from the records.
     pub(super) fn record_columns(&self) -> Vec<Column> {
         let own = self.columns.iter().filter(|column| !self.is_stamp(column));

@@ -14,7 +14,7 @@ use crate::definition::Strategy;
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::{DataFile, LoadId, Operation, Receipt, Record, State, Version, paths};
 use crate::partition::Partitioning;
-use crate::schema::{changes, merge};
+use crate::schema::changes;
 use crate::storage::Location;
 
 pub(super) enum Ending {
@@ -276,9 +276,10 @@ impl Load {
         if is_first || blueprint.new_settings {
             state.settings = blueprint.settings.clone();
         }
-        let columns = match self.intent.strategy.has_history() {
-            true => merge(&state.columns, &blueprint.columns)?,
-            false => blueprint.columns.clone(),
+        let columns;
+        (columns, state.field_keys) = match self.intent.strategy.has_history() {
+            true => blueprint.joined(&state.columns, &state.field_keys)?,
+            false => (blueprint.columns.clone(), blueprint.field_keys.clone()),
         };
         if columns != state.columns {
             if !state.columns.is_empty() {
@@ -327,6 +328,7 @@ impl Load {
             if is_snapshot {
                 (record.state.columns, record.state.columns_commit) =
                     (old.columns.clone(), old.columns_commit);
+                record.state.field_keys = old.field_keys.clone();
                 record.schema_changes.clear();
             }
             record.purge.extend(whole);

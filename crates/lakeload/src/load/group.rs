@@ -17,7 +17,7 @@ use crate::definition::{LoadOptions, Strategy};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::lake::Lake;
 use crate::log::Receipt;
-use crate::schema::{file_columns, fit, merge};
+use crate::schema::{file_columns, fit};
 use crate::source::{Input, Origin, PartSink, Scan, Sink, Source};
 use crate::storage::each;
 
@@ -211,10 +211,11 @@ impl Load {
             };
             let blueprint = shared.get_or_insert_with(|| rows.blueprint.clone());
             let is_new = member.id.clone().is_none_or(|id| ids.insert(id));
-            if let (true, Ok(columns)) =
-                (is_new, merge(&blueprint.columns, &rows.blueprint.columns))
-            {
-                blueprint.columns = columns;
+            let both = rows
+                .blueprint
+                .joined(&blueprint.columns, &blueprint.field_keys);
+            if let (true, Ok(both)) = (is_new, both) {
+                (blueprint.columns, blueprint.field_keys) = both;
                 joined.push((member, rows));
             }
         }

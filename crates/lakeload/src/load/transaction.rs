@@ -122,6 +122,7 @@ impl Transaction {
         let rules = Rules {
             dataset: &self.dataset,
             table: Some(&columns),
+            field_keys: Some(&blueprint.field_keys),
             declared: blueprint.settings.declared.as_ref(),
             replaces: false,
             reserved: blueprint.reserved(),

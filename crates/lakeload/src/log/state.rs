@@ -9,7 +9,7 @@ use super::paths::{self, ALL};
 use super::record::DataFile;
 use crate::definition::Strategy;
 use crate::partition::{self, Layout, Values};
-use crate::schema::{Column, DeclaredSchema, Evolve};
+use crate::schema::{Column, DeclaredSchema, Evolve, FieldKeys};
 use crate::write::Compression;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub columns: Vec<Column>,
     /// The commit that last set them.
     pub columns_commit: u64,
+    #[serde(default, skip_serializing_if = "FieldKeys::is_empty")]
+    pub field_keys: FieldKeys,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub table_properties: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

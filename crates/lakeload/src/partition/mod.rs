@@ -138,6 +138,12 @@ impl Layout {
             .collect()
     }
 
+    /// The names of the keys that are parts of a date.
+    pub(crate) fn derived_keys(&self) -> Vec<String> {
+        let parts = self.keys.iter().filter(|key| key.part.is_some());
+        parts.map(|key| key.name.clone()).collect()
+    }
+
     /// The table's partition keys: date parts are `string`, and a value key has its column's type.
     pub(crate) fn key_columns(&self, columns: &[Column]) -> Vec<Column> {
         let key_column = |key: &Key| {

@@ -1,6 +1,7 @@
 //! What a source should make of each header, given the table so far.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, UInt8Array, new_null_array};
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::align::default_array;
 use super::convert::failed;
 use super::cure::Cures;
-use super::names::{clean_name, comment, name_the_rest};
+use super::names::{clean_name, clean_names, comment};
+use super::spelling::{FieldKeys, Level, Spelling, rivals};
 use super::types::{Column, ColumnType};
 use crate::error::Result;
 
@@ -32,6 +34,20 @@ pub(crate) struct Resolved {
     /// The header, where it differs from the name.
     pub comment: Option<String>,
     pub expect: Expect,
+    /// The keys of the fields inside it, which the input's reader fills in.
+    pub field_keys: FieldKeys,
+}
+
+impl Resolved {
+    /// Its own spelling and its fields'.
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = Spelling> {
+        let own = Spelling {
+            parent: String::new(),
+            header: self.comment.as_ref().unwrap_or(&self.name).clone(),
+            name: self.name.clone(),
+        };
+        std::iter::once(own).chain(self.field_keys.listed())
+    }
 }
 
 /// What the table, the declared schema and `--rename` say about an input's headers.
@@ -41,8 +57,8 @@ pub(crate) struct Expectations(pub(super) Arc<Known>);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Known {
-    /// The names of the columns that came from each header, in the table's order.
-    pub by_header: HashMap<String, Vec<String>>,
+    /// The names in each struct by its path, and the columns' under the empty path.
+    pub levels: HashMap<String, Level>,
     /// The headers that an input without any is matched with, by position.
     pub positions: Vec<String>,
     pub types: HashMap<String, Expect>,
@@ -54,10 +70,16 @@ pub(super) struct Known {
 }
 
 impl Known {
-    pub(super) fn add(&mut self, column: &Column, expect: Expect) {
-        let names = self.by_header.entry(column.header().to_owned());
-        names.or_default().push(column.name.clone());
-        self.types.insert(column.name.clone(), expect);
+    pub(super) fn add(&mut self, spelling: &Spelling) {
+        let level = self.levels.entry(spelling.parent.clone()).or_default();
+        level.add(&spelling.header, &spelling.name);
+    }
+
+    fn level(&self, parent: &str) -> Cow<'_, Level> {
+        self.levels
+            .get(parent)
+            .map(Cow::Borrowed)
+            .unwrap_or_default()
     }
 }
 
@@ -69,6 +91,35 @@ impl Expectations {
             .map(|c| (c.name.clone(), c.column_type.clone()));
         Arc::make_mut(&mut self.0).suggested.extend(suggested);
         self
+    }
+
+    /// These expectations, under which no column gets one of `names`.
+    pub(crate) fn reserving(mut self, names: Vec<String>) -> Self {
+        let levels = &mut Arc::make_mut(&mut self.0).levels;
+        levels.entry(String::new()).or_default().reserved = names;
+        self
+    }
+
+    /// Expectations under which every input names the rival headers of this one as it does, or
+    /// `None` if these are such.
+    pub(crate) fn settling(&self, input: &[Spelling]) -> Option<Self> {
+        let mut settled = None;
+        for rival in rivals(input) {
+            if !self.knows(&rival.parent, &rival.header) {
+                Arc::make_mut(&mut settled.get_or_insert_with(|| self.clone()).0).add(rival);
+            }
+        }
+        settled
+    }
+
+    /// Whether a column, or a field of the struct at `parent`, came from exactly this header.
+    pub(crate) fn knows(&self, parent: &str, header: &str) -> bool {
+        self.0.level(parent).knows(header)
+    }
+
+    /// Names the keys of the struct at `parent`, in order. The names are distinct.
+    pub(crate) fn field_names(&self, parent: &str, keys: &[&str]) -> Vec<String> {
+        self.0.level(parent).name_keys(keys)
     }
 
     /// The headers that an input without any stands for. There may be none.
@@ -83,17 +134,8 @@ impl Expectations {
         let headers: Vec<&str> = (renamed.iter().zip(headers))
             .map(|(new, old)| new.unwrap_or(old))
             .collect();
-        let mut names: Vec<Option<String>> = vec![None; headers.len()];
-        let mut taken: HashSet<String> = HashSet::new();
-        // A renamed header gets its new name even where another header has that name too.
-        let (first, rest): (Vec<_>, Vec<_>) =
-            (0..headers.len()).partition(|i| renamed[*i].is_some());
-        for index in first.into_iter().chain(rest) {
-            let known = self.0.by_header.get(headers[index]).into_iter().flatten();
-            let asked = renamed[index].map(clean_name).filter(|n| !n.is_empty());
-            names[index] = (known.cloned().chain(asked)).find(|name| taken.insert(name.clone()));
-        }
-        let names = name_the_rest(&headers, names).into_iter().zip(headers);
+        let names = self.0.level("").name(&headers, |at| renamed[at].is_some());
+        let names = names.into_iter().zip(headers);
         names
             .zip(suggested)
             .map(|((name, header), suggested)| Resolved {
@@ -104,6 +146,7 @@ impl Expectations {
                     (known, None) => known.cloned().unwrap_or(Expect::Infer),
                 },
                 name,
+                field_keys: FieldKeys::default(),
             })
             .collect()
     }
@@ -114,7 +157,7 @@ impl Expectations {
         if self.0.renames.is_empty() {
             return renamed;
         }
-        let cleaned = name_the_rest(headers, vec![None; headers.len()]);
+        let cleaned = clean_names(headers);
         for (old, new) in &self.0.renames {
             let name = clean_name(old);
             let exact = headers.iter().position(|header| header == old);

@@ -14,6 +14,7 @@ pub(crate) mod infer;
 mod names;
 mod plan;
 pub(crate) mod scalar;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -33,5 +34,6 @@ pub use file_schema::{FileSchema, PartitionColumns};
 pub(crate) use fit::fit;
 pub(crate) use names::{clean_name, clean_names, nearest};
 pub(crate) use plan::{Hooks, InputColumn, Plan, Rules};
+pub(crate) use spelling::{FieldKeys, refuse_crossed};
 pub use types::{Column, ColumnType};
 pub(crate) use types::{MAX_DEPTH, arrow_schema};

@@ -25,12 +25,18 @@ pub(crate) fn clean_name(header: &str) -> String {
 
 /// Cleans a row of headers, or an object's keys: `column_N` for empty ones, `_2` on a collision.
 pub(crate) fn clean_names(headers: &[&str]) -> Vec<String> {
-    name_the_rest(headers, vec![None; headers.len()])
+    name_the_rest(headers, vec![None; headers.len()], &[], |_, _| true)
 }
 
-/// Gives a distinct name to each header that has none in `names` yet.
-pub(super) fn name_the_rest(headers: &[&str], mut names: Vec<Option<String>>) -> Vec<String> {
-    let mut taken: HashSet<String> = names.iter().flatten().cloned().collect();
+/// Gives a distinct name to each header that has none in `names` yet, and none of `reserved`.
+/// `suits` says whether a header may have a made-up name.
+pub(super) fn name_the_rest(
+    headers: &[&str],
+    mut names: Vec<Option<String>>,
+    reserved: &[String],
+    suits: impl Fn(&str, &str) -> bool,
+) -> Vec<String> {
+    let mut taken: HashSet<String> = names.iter().flatten().chain(reserved).cloned().collect();
     let cleaned: Vec<String> = headers.iter().map(|header| clean_name(header)).collect();
     // Headers claim their own names first, so that a made-up `a_2` never displaces a real one.
     for (name, cleaned) in names.iter_mut().zip(&cleaned) {
@@ -46,7 +52,7 @@ pub(super) fn name_the_rest(headers: &[&str], mut names: Vec<Option<String>>) ->
         };
         let suffix = suffixes.entry(stem.clone()).or_insert(1);
         let mut name = stem.clone();
-        while !taken.insert(name.clone()) {
+        while !(suits(headers[index], &name) && taken.insert(name.clone())) {
             *suffix += 1;
             name = format!("{stem}_{suffix}");
         }

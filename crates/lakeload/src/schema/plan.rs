@@ -13,6 +13,7 @@ use super::evolve::{Evolution, Evolve, clashes, extend, extend_columns, follow, 
 use super::expect::{Expect, Expectations, Known};
 use super::file_schema::FileSchema;
 use super::names::{by_name, clean_name, named, nearest};
+use super::spelling::FieldKeys;
 use super::types::Column;
 use super::validate::{Validator, read_only};
 use crate::error::{Error, Fault, Result, quoted};
@@ -43,6 +44,7 @@ pub(crate) struct InputColumn {
     pub column: Column,
     /// No value was seen, so the type is only a default.
     pub all_null: bool,
+    pub field_keys: FieldKeys,
 }
 
 /// Everything that decides a load's columns, apart from the input.
@@ -53,6 +55,7 @@ pub(crate) struct Rules<'a> {
     /// The record columns so far: partition fields included, `reserved` and derived keys left out.
     /// `None` on a first load.
     pub table: Option<&'a [Column]>,
+    pub field_keys: Option<&'a FieldKeys>,
     pub declared: Option<&'a DeclaredSchema>,
     /// The strategy is `full_load` or `snapshot`: old rows need not be read with the new columns.
     pub replaces: bool,
@@ -77,8 +80,14 @@ impl Rules<'_> {
             // A user's own alignment has to see the values that the built-in one would refuse.
             let loose = self.hooks.alignment.is_some() || self.is_loose(&declared, column);
             let expect = if loose { Expect::Prefer } else { Expect::Fixed };
-            known.add(column, expect(column.column_type.clone()));
+            known
+                .types
+                .insert(column.name.clone(), expect(column.column_type.clone()));
         }
+        let keys = self.field_keys.cloned().unwrap_or_default();
+        keys.spellings(&columns)
+            .iter()
+            .for_each(|spelling| known.add(spelling));
         // Alignment fills in a read-only field's default: from a source it would look supplied.
         let rules = declared.rules.into_iter().filter(|rule| !rule.read_only);
         known.defaults = rules.filter_map(|r| Some((r.field, r.default?))).collect();

@@ -64,6 +64,7 @@ impl Case {
         Rules {
             dataset: "shop.t",
             table: self.table.as_deref(),
+            field_keys: None,
             declared: self.declared.as_ref(),
             replaces: self.replaces,
             reserved: &["load_timestamp"],
@@ -81,6 +82,7 @@ impl Case {
     fn plan(&self, input: &str) -> Result<Plan> {
         let input = columns(input).into_iter().map(|column| InputColumn {
             all_null: column.name.starts_with("empty"),
+            field_keys: Default::default(),
             column,
         });
         self.rules().plan(&input.collect::<Vec<_>>())
@@ -272,6 +274,10 @@ fn a_misfit_gives_the_command_that_lets_it_in() {
         let reason = expectations.misfit("n", text, &ColumnType::BigInt);
         assert!(reason.ends_with(needed), "{reason}");
     }
+    // A double's stored fractions need places too.
+    let doubles = Case::table("n:double").rules().expectations();
+    let reason = doubles.misfit("n", "12345678901234567", &ColumnType::Double);
+    assert!(reason.ends_with("'n=decimal(38,18)'"), "{reason}");
 }
 
 #[test]

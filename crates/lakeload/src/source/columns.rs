@@ -37,7 +37,13 @@ impl Columns {
                 .entry(found.resolved.name.clone())
                 .or_insert(all.len());
             match all.get_mut(position) {
-                Some(known) => known.shape.merge(&found.shape),
+                Some(known) => {
+                    known.shape.merge(&found.shape);
+                    known
+                        .resolved
+                        .field_keys
+                        .add_all(&found.resolved.field_keys);
+                }
                 None => all.push(found),
             }
             check_width(all.len()).map(|()| position)
@@ -127,7 +133,11 @@ fn decide(Found { resolved, shape }: Found) -> (InputColumn, Target) {
     };
     let all_null = shape.is_empty();
     (
-        InputColumn { column, all_null },
+        InputColumn {
+            column,
+            all_null,
+            field_keys: resolved.field_keys,
+        },
         Target {
             column_type,
             shape: Arc::new(shape),

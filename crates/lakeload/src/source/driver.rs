@@ -42,6 +42,21 @@ struct Prepared {
     tallies: Tallies,
 }
 
+impl Prepared {
+    /// Expectations to open the inputs with again, if one has headers that clean to the same name:
+    /// the others must number those as it does.
+    fn settling(&self) -> Option<Expectations> {
+        if self.readers.len() < 2 {
+            return None;
+        }
+        self.readers.iter().find_map(|reader| {
+            let columns = reader.columns();
+            let spellings = columns.iter().flat_map(|found| found.resolved.spellings());
+            self.setup.expectations.settling(&Vec::from_iter(spellings))
+        })
+    }
+}
+
 impl Source {
     /// Finds the inputs and spools streams.
     pub(crate) fn open(input: Input, mut context: Context) -> Result<Self> {
@@ -95,6 +110,15 @@ impl Source {
     /// Detects formats and guesses the columns from a sample. Comes before the calls below. It may
     /// be called again with other expectations unless the input is a stream of batches.
     pub(crate) fn prepare(&mut self, expectations: Expectations) -> Result<()> {
+        let mut next = Some(expectations);
+        while let Some(expectations) = next {
+            self.open_readers(expectations)?;
+            next = self.prepared.as_ref().and_then(Prepared::settling);
+        }
+        Ok(())
+    }
+
+    fn open_readers(&mut self, expectations: Expectations) -> Result<()> {
         self.prepared = None;
         // A thread holds one job and part of another, and the batch that it is making.
         let job_bytes = (self.context.memory / self.context.threads.max(1) / 2).clamp(1, JOB_BYTES);
@@ -194,7 +218,13 @@ impl Source {
         let learned = Columns::merge(readers, keys, &setup.expectations)?;
         let held = !misfit && learned.reads_like(columns);
         *columns = learned;
-        match (held, std::mem::replace(settled, true)) {
+        let was_settled = std::mem::replace(settled, true);
+        if let Some(expectations) = prepared.settling() {
+            self.prepare(expectations)?;
+            self.settle()?;
+            return Ok(Scan::Widened);
+        }
+        match (held, was_settled) {
             (true, _) => Ok(Scan::Complete),
             (false, false) => Ok(Scan::Widened),
             (false, true) => Err(Error::input(

@@ -15,7 +15,7 @@ use super::columns::check_width;
 use super::output::Output;
 use super::reader::{Found, Job, Jobs, Setup};
 use crate::error::{Error, ErrorKind, Fault, Result};
-use crate::schema::arrow::{Normalizer, hive_type};
+use crate::schema::arrow::{Normalizer, hive_type_at};
 use crate::schema::infer::Shape;
 use crate::schema::{BadValue, Column, ColumnType, Expect};
 
@@ -44,8 +44,16 @@ impl Layout {
         check_width(fields.len()).map_err(|error| error.context(name))?;
         let headers: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
         let (mut types, mut columns) = (Vec::new(), Vec::new());
-        for (field, resolved) in fields.iter().zip(setup.expectations.resolve(&headers)) {
-            let mut column_type = hive_type(field).map_err(|error| error.context(name))?;
+        for (field, mut resolved) in fields.iter().zip(setup.expectations.resolve(&headers)) {
+            let mut namer = |parent: &str, keys: &[&str]| {
+                let names = setup.expectations.field_names(parent, keys);
+                for (name, key) in names.iter().zip(keys) {
+                    resolved.field_keys.add(&format!("{parent}.{name}"), key);
+                }
+                names
+            };
+            let column_type = hive_type_at(field, &resolved.name, &mut namer);
+            let mut column_type = column_type.map_err(|error| error.context(name))?;
             let as_text = resolved.expect == Expect::Fixed(ColumnType::String);
             if as_text {
                 column_type = with_every_digit(column_type);

@@ -9,4 +9,5 @@ mod cases;
 mod csv;
 mod evolution;
 mod inputs;
+mod names;
 mod read;

@@ -21,9 +21,17 @@ const BOOL8: &str = "arrow.bool8";
 const INT96: &str = "lakeload.int96";
 const INTERVAL: &str = "lakeload.interval";
 
+/// Names the fields of the struct at a path.
+pub(crate) type Namer<'a> = &'a mut dyn FnMut(&str, &[&str]) -> Vec<String>;
+
 /// The Hive type that holds every value of `field`.
 pub(crate) fn hive_type(field: &Field) -> Result<ColumnType> {
-    type_of(field.data_type(), extension(field), 0).ok_or_else(|| {
+    hive_type_at(field, "", &mut |_, keys| clean_names(keys))
+}
+
+/// As [`hive_type`], for the column `path`, with struct fields named by `namer`.
+pub(crate) fn hive_type_at(field: &Field, path: &str, namer: Namer) -> Result<ColumnType> {
+    type_of(field.data_type(), extension(field), 0, path, namer).ok_or_else(|| {
         Error::data(format!(
             "column {} is nested deeper than the limit of {MAX_DEPTH} levels",
             quoted(field.name())
@@ -41,22 +49,19 @@ fn extension(field: &Field) -> &str {
     }
 }
 
-fn type_of(data_type: &DataType, extension_name: &str, depth: usize) -> Option<ColumnType> {
+fn type_of(
+    data_type: &DataType,
+    extension_name: &str,
+    depth: usize,
+    path: &str,
+    namer: Namer,
+) -> Option<ColumnType> {
     use DataType::*;
     if depth > MAX_DEPTH {
         return None;
     }
-    let child = |field: &Field| type_of(field.data_type(), extension(field), depth + 1);
-    let structure = |fields: &[&FieldRef]| {
-        let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-        let columns = (clean_names(&names).into_iter().zip(fields))
-            .map(|(name, field)| Some(Column::new(name, child(field)?)))
-            .collect::<Option<Vec<_>>>()?;
-        Some(match columns.is_empty() {
-            true => ColumnType::String,
-            false => ColumnType::Struct(columns),
-        })
-    };
+    let mut child =
+        |field: &Field| type_of(field.data_type(), extension(field), depth + 1, path, namer);
     Some(match data_type {
         Boolean => ColumnType::Boolean,
         Int8 if extension_name == BOOL8 => ColumnType::Boolean,
@@ -76,8 +81,10 @@ fn type_of(data_type: &DataType, extension_name: &str, depth: usize) -> Option<C
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => ColumnType::Binary,
         Null | Utf8 | LargeUtf8 | Utf8View => ColumnType::String,
         Time32(_) | Time64(_) | Duration(_) | Interval(_) => ColumnType::String,
-        Dictionary(_, values) => type_of(values, extension_name, depth)?,
-        RunEndEncoded(_, values) => type_of(values.data_type(), extension(values), depth)?,
+        Dictionary(_, values) => type_of(values, extension_name, depth, path, namer)?,
+        RunEndEncoded(_, values) => {
+            type_of(values.data_type(), extension(values), depth, path, namer)?
+        }
         List(item)
         | LargeList(item)
         | ListView(item)
@@ -89,9 +96,28 @@ fn type_of(data_type: &DataType, extension_name: &str, depth: usize) -> Option<C
             }
             _ => ColumnType::Array(Box::new(child(pair)?)),
         },
-        Struct(fields) => structure(&fields.iter().collect::<Vec<_>>())?,
-        Union(fields, _) => structure(&members(fields).map(|(_, f)| f).collect::<Vec<_>>())?,
+        Struct(fields) => structure(fields.iter().collect(), depth, path, namer)?,
+        Union(fields, _) => structure(
+            members(fields).map(|(_, f)| f).collect(),
+            depth,
+            path,
+            namer,
+        )?,
     })
+}
+
+fn structure(fields: Vec<&FieldRef>, depth: usize, path: &str, namer: Namer) -> Option<ColumnType> {
+    if fields.is_empty() {
+        return Some(ColumnType::String);
+    }
+    let keys: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+    let mut columns = Vec::new();
+    for (name, field) in namer(path, &keys).into_iter().zip(fields) {
+        let path = format!("{path}.{name}");
+        let inner = type_of(field.data_type(), extension(field), depth + 1, &path, namer)?;
+        columns.push(Column::new(name, inner));
+    }
+    Some(ColumnType::Struct(columns))
 }
 
 /// Hive's decimals have at most 38 digits, and a scale between 0 and the precision.

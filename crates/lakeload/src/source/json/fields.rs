@@ -5,7 +5,7 @@ use arrow_schema::ArrowError;
 use foldhash::HashMap;
 
 use super::column::{Column, Plan, Reading, Stop};
-use super::learn::{Object, fixed_type, inside};
+use super::learn::{Member, Object, fixed_type, inside};
 use super::syntax::Cursor;
 use crate::error::quoted;
 use crate::schema::infer::Shape;
@@ -112,14 +112,16 @@ impl Fields {
                 closed: pass.settled,
                 depth: 1,
             };
-            fields.add(&resolved.name, Some(&member.key), plan);
+            fields.add(&resolved.name, Some(member), plan);
         }
         fields
     }
 
     pub(super) fn of_struct(plan: Plan, wanted: &[schema::Column]) -> Self {
         let object = plan.node.and_then(|node| node.object.as_ref());
-        let members = object.map_or(Vec::new(), |object| object.fields());
+        let members = object.map_or(Vec::new(), |object| {
+            object.fields(plan.path, &plan.setup.expectations)
+        });
         let members: HashMap<_, _> = members.into_iter().collect();
         let shapes: HashMap<&str, &Shape> = match plan.shape {
             Some(Shape::Struct(shapes)) => shapes
@@ -148,13 +150,16 @@ impl Fields {
                 depth: plan.depth + 1,
                 ..plan
             };
-            fields.add(name, member.map(|member| member.key.as_str()), plan);
+            fields.add(name, member.map(|member| &**member), plan);
         }
         fields
     }
 
-    fn add(&mut self, name: &str, mut key: Option<&str>, plan: Plan) {
-        let index = self.slots.len();
+    fn add(&mut self, name: &str, member: Option<&Member>, plan: Plan) {
+        let (index, mut key) = (self.slots.len(), member.map(|member| member.key.as_str()));
+        for alias in member.iter().flat_map(|member| &member.aliases) {
+            self.by_key.insert(alias.as_bytes().into(), index);
+        }
         if let Some(text) = key {
             let mut last = *self.by_key.entry(text.as_bytes().into()).or_insert(index);
             if last != index {

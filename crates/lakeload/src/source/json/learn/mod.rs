@@ -2,15 +2,17 @@
 //!
 //! Like [`Evidence`], it only grows, and merges in any order to the same result.
 
+mod columns;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
 use super::syntax::{Cursor, Flaw, Token};
 use crate::error::{Error, Result, quoted};
-use crate::schema::infer::{Evidence, Shape};
+use crate::schema::infer::Evidence;
 use crate::schema::scalar::Calendar;
-use crate::schema::{ColumnType, Expect, Resolved, clean_name, clean_names};
-use crate::source::reader::{Found, MAX_COLUMNS, Setup};
+use crate::schema::{ColumnType, Expect, clean_name};
+use crate::source::reader::{MAX_COLUMNS, Setup};
 
 /// The values at one place in the records.
 #[derive(Clone, Default)]
@@ -31,12 +33,26 @@ pub(super) struct Node {
 pub(super) struct Object {
     members: Vec<Member>,
     by_key: HashMap<Box<[u8]>, usize>,
+    /// Each family's index, by its key in lower case.
+    by_folded: HashMap<String, usize>,
+    families: Vec<Family>,
     visits: u64,
+}
+
+/// The members whose keys differ only in case. They are one column, unless an object has two.
+#[derive(Clone, Default)]
+struct Family {
+    are_distinct: bool,
+    /// The visit to the object in which one last had a value.
+    visit: u64,
 }
 
 #[derive(Clone)]
 pub(super) struct Member {
     pub key: String,
+    /// The other keys that it takes, where it stands for its family.
+    pub aliases: Vec<String>,
+    family: usize,
     pub node: Node,
     /// Where in the input it first appears.
     first: u64,
@@ -107,23 +123,6 @@ impl Node {
         }
     }
 
-    /// Where the `wanted` type is `fixed`, values of other shapes are bad records, and do not count.
-    fn shape(&self, wanted: Option<&ColumnType>, fixed: bool) -> Shape {
-        let alone = self.scalars.is_empty() && !self.opaque;
-        let array = |items: &Self| Shape::Array(Box::new(items.shape(inside(wanted, None), fixed)));
-        match (&self.object, &self.items, wanted) {
-            (Some(object), _, Some(ColumnType::Struct(_))) if fixed => object.shape(wanted, fixed),
-            (Some(object), None, _) if alone => object.shape(wanted, fixed),
-            (_, Some(items), Some(ColumnType::Array(_))) if fixed => array(items),
-            (None, Some(items), _) if alone => array(items),
-            (None, None, Some(ColumnType::Binary)) if !alone && !self.not_base64 => {
-                Shape::typed(&ColumnType::Binary)
-            }
-            (None, None, _) if !self.opaque => self.scalars.into(),
-            _ => Shape::Mixed,
-        }
-    }
-
     /// How many Parquet columns it makes, at most.
     fn width(&self) -> usize {
         let members = self.object.as_ref().map_or(0, |object| object.width());
@@ -161,9 +160,15 @@ impl Object {
                 None => _ = self.by_key.insert(key.into(), index),
             }
             let key = String::from_utf8_lossy(key).into_owned();
+            let family = self.by_folded.entry(key.to_lowercase());
+            let family = *family.or_insert(self.families.len());
+            self.families
+                .resize(self.by_folded.len(), Family::default());
             self.members.push(Member {
                 node: new(&key),
                 key,
+                aliases: Vec::new(),
+                family,
                 first: at,
                 twin: None,
                 visit: 0,
@@ -181,66 +186,15 @@ impl Object {
             let new = |_: &str| Node::new(member.node.fixed.as_ref());
             let index = self.visit(member.key.as_bytes(), hint, member.first, new);
             self.members[index].node.merge(&member.node);
+            self.families[self.members[index].family].are_distinct |=
+                other.families[member.family].are_distinct;
         }
     }
 
-    fn in_order(&self) -> (Vec<&Member>, Vec<&str>) {
+    fn in_order(&self) -> Vec<&Member> {
         let mut members: Vec<&Member> = self.members.iter().collect();
         members.sort_by_key(|member| member.first);
-        let keys = members.iter().map(|member| member.key.as_str()).collect();
-        (members, keys)
-    }
-
-    /// The members of records, as columns in order of appearance.
-    pub(super) fn columns(&self, setup: &Setup) -> Vec<(Resolved, &Member)> {
-        let (members, keys) = self.in_order();
-        setup
-            .expectations
-            .resolve(&keys)
-            .into_iter()
-            .zip(members)
-            .collect()
-    }
-
-    pub(super) fn found(&self, setup: &Setup) -> Vec<Found> {
-        let found = |(resolved, member): (Resolved, &Member)| Found {
-            shape: match &resolved.expect {
-                Expect::Infer => member.node.shape(None, false),
-                Expect::Prefer(wanted) => member.node.shape(Some(wanted), false),
-                Expect::Fixed(wanted) => member.node.shape(Some(wanted), true),
-            },
-            resolved,
-        };
-        self.columns(setup).into_iter().map(found).collect()
-    }
-
-    /// The members of nested objects, as struct fields in order of appearance.
-    pub(super) fn fields(&self) -> Vec<(String, &Member)> {
-        let (members, keys) = self.in_order();
-        let mut names = clean_names(&keys);
-        // A field does not remember its key, so keys that clean to one name must be numbered the
-        // same way in every load: the one that is already clean first, then in alphabetical order.
-        let mut rivals: HashMap<String, Vec<usize>> = HashMap::default();
-        for (index, key) in keys.iter().enumerate() {
-            rivals.entry(clean_name(key)).or_default().push(index);
-        }
-        for (name, indexes) in rivals.iter().filter(|(_, indexes)| indexes.len() > 1) {
-            let numbered: Vec<String> = indexes.iter().map(|i| names[*i].clone()).collect();
-            let mut ranked = indexes.clone();
-            ranked.sort_by_key(|index| (keys[*index] != name, keys[*index]));
-            for (index, name) in ranked.into_iter().zip(numbered) {
-                names[index] = name;
-            }
-        }
-        names.into_iter().zip(members).collect()
-    }
-
-    fn shape(&self, wanted: Option<&ColumnType>, fixed: bool) -> Shape {
-        let field = |(name, member): (String, &Member)| {
-            let shape = member.node.shape(inside(wanted, Some(&name)), fixed);
-            (name, shape)
-        };
-        Shape::Struct(self.fields().into_iter().map(field).collect())
+        members
     }
 
     fn width(&self) -> usize {
@@ -269,7 +223,6 @@ impl Object {
     /// A key that some object has more than once.
     pub(super) fn repeated_key(&self) -> Option<&str> {
         self.in_order()
-            .0
             .into_iter()
             .find_map(|member| match member.twin {
                 Some(_) => Some(member.key.as_str()),
@@ -327,6 +280,9 @@ impl<'a> Learner<'a> {
             if self.added > Self::MOST || index > MAX_COLUMNS {
                 return Err(Flaw::TooDeep);
             }
+            let family = &mut object.families[object.members[index].family];
+            family.are_distinct |=
+                std::mem::replace(&mut family.visit, object.visits) == object.visits;
             self.value(&mut object.members[index].node, cursor)?;
             (more, hint) = (cursor.more(b'}')?, index + 1);
         }

@@ -1,0 +1,191 @@
+//! Which header or key each column and struct field came from. Several can clean to one name, and
+//! only this keeps them apart from one input to the next.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::names::{child_path, clean_name, name_the_rest};
+use super::types::{Column, ColumnType};
+use crate::error::{Error, Result, quoted};
+
+/// The name that one header got, or one key in the struct at `parent`.
+#[derive(Clone, Debug)]
+pub(crate) struct Spelling {
+    pub parent: String,
+    pub header: String,
+    pub name: String,
+}
+
+/// The original keys of struct fields, by path. A column keeps its own header as its comment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FieldKeys(BTreeMap<String, String>);
+
+impl FieldKeys {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Notes the key of the field at `path`, unless it has one.
+    pub(crate) fn add(&mut self, path: &str, key: &str) {
+        self.0.entry(path.into()).or_insert_with(|| key.into());
+    }
+
+    pub(crate) fn add_all(&mut self, other: &Self) {
+        other.0.iter().for_each(|(path, key)| self.add(path, key));
+    }
+
+    /// The keys to store for a table that had the columns `before`, with these keys, and now has
+    /// `after`. New fields take theirs from `more`.
+    pub(crate) fn evolved(&self, before: &[Column], after: &[Column], more: &Self) -> Self {
+        let path = |field: &Spelling| child_path(&field.parent, &field.name);
+        let old: HashSet<String> = self.spellings(before).iter().map(path).collect();
+        let mut keys = Self::default();
+        for field in self.spellings(after) {
+            let path = path(&field);
+            let from = if old.contains(&path) { self } else { more };
+            if let Some(key) = from.0.get(&path).filter(|key| **key != field.name) {
+                keys.add(&path, key);
+            }
+        }
+        keys
+    }
+
+    /// The fields that have a key here.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = Spelling> {
+        self.0.iter().filter_map(|(path, key)| {
+            let (parent, name) = path.rsplit_once('.')?;
+            Some(Spelling {
+                parent: parent.into(),
+                header: key.clone(),
+                name: name.into(),
+            })
+        })
+    }
+
+    /// Every one of `columns`, and every field inside them.
+    pub(crate) fn spellings(&self, columns: &[Column]) -> Vec<Spelling> {
+        let mut all = Vec::new();
+        self.gather("", columns, &mut all);
+        all
+    }
+
+    fn gather(&self, parent: &str, columns: &[Column], all: &mut Vec<Spelling>) {
+        for column in columns {
+            let path = child_path(parent, &column.name);
+            let header = self.0.get(&path).map_or(column.header(), String::as_str);
+            all.push(Spelling {
+                parent: parent.into(),
+                header: header.into(),
+                name: column.name.clone(),
+            });
+            let mut inner = &column.column_type;
+            while let ColumnType::Array(item) | ColumnType::Map(_, item) = inner {
+                inner = item;
+            }
+            if let ColumnType::Struct(fields) = inner {
+                self.gather(&path, fields, all);
+            }
+        }
+    }
+}
+
+/// Refuses to join two loads that gave one header different names, each unaware of the other.
+pub(crate) fn refuse_crossed(theirs: &[Spelling], ours: &[Spelling]) -> Result<()> {
+    fn first_names(all: &[Spelling]) -> HashMap<(&str, &str), &str> {
+        let named = all.iter().rev();
+        named
+            .map(|s| ((&*s.parent, &*s.header), &*s.name))
+            .collect()
+    }
+    let (theirs, names) = (first_names(theirs), first_names(ours));
+    for Spelling { parent, header, .. } in ours {
+        let (key, name) = ((&**parent, &**header), names[&(&**parent, &**header)]);
+        if let Some(other) = theirs.get(&key).filter(|other| **other != name) {
+            return Err(Error::conflict(format!(
+                "another commit put {} in {} while this load put it in {}; run the load again",
+                quoted(header),
+                child_path(parent, other),
+                child_path(parent, name)
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Those of one input's spellings that clean to the same name as a different one beside them.
+pub(super) fn rivals(spellings: &[Spelling]) -> Vec<&Spelling> {
+    let stems: Vec<_> = (spellings.iter())
+        .map(|s| (&s.parent, clean_name(&s.header)))
+        .collect();
+    let mut headers: HashMap<_, HashSet<&str>> = HashMap::new();
+    for (stem, spelling) in stems.iter().zip(spellings) {
+        headers.entry(stem).or_default().insert(&spelling.header);
+    }
+    let all = stems.iter().zip(spellings);
+    all.filter_map(|(stem, spelling)| (headers[stem].len() > 1).then_some(spelling))
+        .collect()
+}
+
+/// The names that are in use among a table's columns, or among one struct's fields.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Level {
+    /// The names that came from each header, in the table's order.
+    by_header: HashMap<String, Vec<String>>,
+    /// The header, in lower case, of each name that differs from it.
+    headers: HashMap<String, String>,
+    /// Names that no header may get.
+    pub reserved: Vec<String>,
+}
+
+impl Level {
+    pub(super) fn add(&mut self, header: &str, name: &str) {
+        let names = self.by_header.entry(header.into()).or_default();
+        names.push(name.into());
+        if header != name {
+            let known = self.headers.entry(name.into());
+            known.or_insert_with(|| header.to_lowercase());
+        }
+    }
+
+    pub(super) fn knows(&self, header: &str) -> bool {
+        self.by_header.contains_key(header)
+    }
+
+    /// Names one input's headers, distinctly. Those that `is_renamed` are the names that a user asked for.
+    pub(super) fn name(&self, headers: &[&str], is_renamed: impl Fn(usize) -> bool) -> Vec<String> {
+        let mut names: Vec<Option<String>> = vec![None; headers.len()];
+        let mut taken: HashSet<String> = self.reserved.iter().cloned().collect();
+        // A renamed header gets its new name even where another header has that name too.
+        let (first, rest): (Vec<_>, Vec<_>) = (0..headers.len()).partition(|i| is_renamed(*i));
+        for index in first.into_iter().chain(rest) {
+            let known = self.by_header.get(headers[index]).into_iter().flatten();
+            let asked = is_renamed(index).then(|| clean_name(headers[index]));
+            let mut choices = known.cloned().chain(asked.filter(|name| !name.is_empty()));
+            names[index] = choices.find(|name| taken.insert(name.clone()));
+        }
+        // That a made-up name is the same as another header's says nothing about their values.
+        name_the_rest(headers, names, &self.reserved, |header, name| {
+            (self.headers.get(name)).is_none_or(|known| *known == header.to_lowercase())
+        })
+    }
+
+    /// Names the keys of a struct. New ones that clean to one name are numbered alike in whatever
+    /// order they come: the one that is already clean first, then alphabetically.
+    pub(super) fn name_keys(&self, keys: &[&str]) -> Vec<String> {
+        let mut names = self.name(keys, |_| false);
+        let mut rivals: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, key) in keys.iter().enumerate().filter(|(_, key)| !self.knows(key)) {
+            rivals.entry(clean_name(key)).or_default().push(index);
+        }
+        for (name, indexes) in rivals.iter().filter(|(_, indexes)| indexes.len() > 1) {
+            let numbered: Vec<String> = indexes.iter().map(|i| names[*i].clone()).collect();
+            let mut ranked = indexes.clone();
+            ranked.sort_by_key(|index| (keys[*index] != name, keys[*index]));
+            for (index, name) in ranked.into_iter().zip(numbered) {
+                names[index] = name;
+            }
+        }
+        names
+    }
+}
