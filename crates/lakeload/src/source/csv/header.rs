@@ -36,6 +36,11 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
+    /// Whether it could be a row of some table.
+    fn has_values(&self) -> bool {
+        self.filled() > 1 && !self.is_comment()
+    }
+
     fn is_comment(&self) -> bool {
         self.cells.first().is_some_and(|cell| cell.starts_with('#'))
     }
@@ -132,6 +137,9 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         return (is_set_apart && is_header() && !names_values(&rows[0], &rows[1..]))
             .then_some(true);
     }
+    if is_table(above, header) {
+        return None;
+    }
     let body: Vec<&Row> = below.iter().filter(|row| !row.is_blank()).collect();
     let widest_title = titles()
         .filter(|row| !row.is_comment())
@@ -153,10 +161,10 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
             .then_some(true);
     }
     if names_values(header, below) {
-        return Some(false);
+        return Some(titles().filter(|row| row.has_values()).count() > 2);
     }
     if set_apart && titles().all(is_narrower) {
-        return Some(titles().any(|row| row.filled() > 1 && !row.is_comment()));
+        return Some(titles().any(Row::has_values));
     }
     // All is text. One cell above it may be a title, or the header of a single column.
     let margin = header
@@ -177,6 +185,21 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
                 })
     };
     (titles().count() <= body.len().min(3) && titles().all(is_title)).then_some(true)
+}
+
+/// Whether the rows `above` a wider `header` are a table of their own, as when two exports are
+/// joined, and not a title or a list of labels with their values.
+fn is_table(above: &[Row], header: &Row) -> bool {
+    let Some(at) = above.iter().position(Row::has_values) else {
+        return false;
+    };
+    let (first, rest) = (&above[at], &above[at + 1..]);
+    let rows = rest.iter().filter(|row| row.has_values()).count();
+    let is_repeated = |cell: &&String| !cell.is_empty() && header.cells.contains(cell);
+    let has_labels = matches!(Kind::below(rest, 0), Kind::Text | Kind::Null);
+    rows > 0
+        && (first.cells.iter().filter(is_repeated).count() * 2 > first.filled()
+            || names_values(first, rest) && (!has_labels || rows >= WITNESSES / 2))
 }
 
 /// Whether some column has text in `header` and only values of another kind below.

@@ -1,0 +1,140 @@
+//! Titles, headers, and rows that have none.
+
+use super::*;
+
+#[test]
+fn a_narrower_table_above_is_no_title() {
+    let wide = "id,name,extra\n7,c,x\n8,d,y\n9,e,z\n";
+    for (above, line) in [
+        ("id,name\n1,a\n".to_owned(), "line 3"),
+        ("id,name\n1,a\n2,b\n\n".to_owned(), "line 5"),
+        ("no,who\n1,a\n2,b\n".to_owned(), "line 4"),
+        (format!("who,qty\n{}", "a,1\n".repeat(30)), "line 32"),
+    ] {
+        refused(above + wide, &[], &[line, "too many cells"]);
+    }
+    let labels = load(
+        format!("Account,DE12\nFrom,2024-01-01\nTo,2024-01-31\n\n{wide}"),
+        &[],
+    );
+    assert_eq!(labels.columns, "id bigint, name string, extra string");
+    assert!(
+        labels.warnings[0].contains("skipped 4 lines"),
+        "{}",
+        labels.said
+    );
+}
+
+#[test]
+fn rows_without_a_header_are_matched_by_position() {
+    let first = "Region,Unit Price,id\neu,1.5,1\n";
+    let append = [("strategy", "append"), ("partition-by", "region")];
+    let again = |content: &str, settings: Settings| {
+        let lake = TestLake::new();
+        let _ = lake.load("t.csv", first, &append).unwrap();
+        let report = lake.load("t.csv", content, settings).unwrap();
+        table_of(&lake, report)
+    };
+    let bare = ("no-header", "true");
+    let table = again("us,2.5,2\n", &[bare]);
+    assert_eq!(table.rows, json!([[1.5, 1, "eu"], [2.5, 2, "us"]]));
+    assert!(table.said.contains("by position"), "{}", table.said);
+
+    let renamed = again(
+        "2,us\n",
+        &[
+            bare,
+            ("rename", "column_1=id"),
+            ("rename", "column_2=region"),
+        ],
+    );
+    assert_eq!(renamed.rows, json!([[1.5, 1, "eu"], [null, 2, "us"]]));
+
+    // Neither a guess nor another width puts a value in a column that it may not belong to.
+    let lake = TestLake::new();
+    for (content, settings, says) in [
+        ("2,b\n3,c\n", &[][..], "--no-header matches them"),
+        ("2,b,x\n", &[bare], "3 wide and the table 2"),
+    ] {
+        let _ = lake.load("t.csv", "id,name\n1,a\n", &[]).unwrap();
+        let table = table_of(&lake, lake.load("t.csv", content, settings).unwrap());
+        assert!(table.columns.starts_with("column_1 "), "{}", table.columns);
+        assert!(table.said.contains(says), "{}", table.said);
+    }
+}
+
+#[test]
+fn rows_without_a_header_follow_a_declared_schema() {
+    let lake = TestLake::new();
+    let fields = json!([
+        {"name": "seen", "type": "Boolean", "options": {"readOnly": true}},
+        {"name": "code", "type": "String", "options": {"required": true}},
+        {"name": "qty", "type": "Integer"},
+    ]);
+    let path = lake.path("fields.json");
+    std::fs::write(&path, fields.to_string()).unwrap();
+    let settings = [("schema", path.to_str().unwrap()), ("no-header", "true")];
+    let report = lake.load("t.csv", "7,8\n", &settings).unwrap();
+    assert_eq!(table_of(&lake, report).rows, json!([[null, "7", 8]]));
+}
+
+#[test]
+fn headers_are_found_cleaned_or_made_up() {
+    let columns = "unit_price bigint, column_2 bigint, a bigint, a_2 bigint";
+    check(
+        "Unit Price ($),,a,A\n1,2,3,4\n",
+        &[],
+        columns,
+        json!([[1, 2, 3, 4]]),
+        "",
+    );
+    let (columns, rows) = (
+        "column_1 bigint, column_2 string",
+        json!([[1, "a"], [2, "b"]]),
+    );
+    check("1,a\n2,b\n", &[], columns, rows.clone(), "looks like data");
+    check(
+        "1,a\n2,b\n",
+        &[("no-header", "true")],
+        columns,
+        rows.clone(),
+        "",
+    );
+    check(
+        "title\n1,a\n2,b\n",
+        &[("no-header", "true"), ("skip-rows", "1")],
+        columns,
+        rows,
+        "",
+    );
+    check(
+        "1,a\n2,b\n",
+        &[("skip-rows", "0")],
+        "1 bigint, a string",
+        json!([[2, "b"]]),
+        "",
+    );
+    check(
+        "land,2023,2024\nFR,5,6\n",
+        &[],
+        "land string, 2023 bigint, 2024 bigint",
+        json!([["FR", 5, 6]]),
+        "",
+    );
+    check(
+        "Our staff\nname,city\nAnn,Oslo\n",
+        &[],
+        "name string, city string",
+        json!([["Ann", "Oslo"]]),
+        "--skip-rows",
+    );
+    check(
+        "x,y\nz,w\na b\n1 2\n",
+        &[("skip-rows", "2"), ("delimiter", " ")],
+        "a bigint, b bigint",
+        json!([[1, 2]]),
+        "",
+    );
+    refused("a\n1\n", &[("skip-rows", "9")], &["--skip-rows 9"]);
+    refused("a,\"b\n1,2\n", &[], &["line 1", "quote"]);
+}
