@@ -204,6 +204,15 @@ def test_typed_and_text_inputs_load_together_by_name(lakeload):
     ]
 
 
+def test_numbers_that_no_one_type_holds_load_as_the_error_says(lakeload):
+    pq.write_table(pa.table({"v": [2**53 + 1]}), lakeload.folder / "a.parquet")
+    pq.write_table(pa.table({"v": [0.1]}), lakeload.folder / "b.parquet")
+    both = ["load", "a.parquet", "b.parquet", "--into", "t"]
+    assert "--type v=string" in lakeload(*both, status=1).stderr
+    lakeload(*both, "--type", "v=string")
+    assert lakeload.rows("t") == [{"v": str(2**53 + 1)}, {"v": "0.1"}]
+
+
 def test_a_typed_value_that_would_change_is_rejected_with_its_record(lakeload):
     pq.write_table(
         pa.table({"n": [1.0, 2.0, 2.5]}), lakeload.folder / "in.parquet", row_group_size=2

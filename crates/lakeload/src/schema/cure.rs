@@ -85,7 +85,9 @@ fn holding(text: &str, current: &ColumnType) -> ColumnType {
     let decimal = |scale: u8| Decimal(38, scale.max(places.min(38) as u8));
     let candidates = match current {
         TinyInt | SmallInt | Int | BigInt if places == 0 => vec![BigInt, decimal(0), Double],
-        TinyInt | SmallInt | Int | BigInt | Float | Double => vec![Double, decimal(0)],
+        TinyInt | SmallInt | Int | BigInt => vec![Double, decimal(0)],
+        // The stored values may have any number of places.
+        Float | Double => vec![Double, decimal(18), decimal(9)],
         Decimal(_, scale) => vec![decimal(*scale)],
         Date => vec![Timestamp],
         _ => Vec::new(),

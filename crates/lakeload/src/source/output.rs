@@ -166,7 +166,11 @@ impl Output<'_> {
             if array.data_type() != schema.field(position).data_type() {
                 let column = &merged[position].column;
                 let (converted, changed) = convert(&array, &column.column_type, &column.name)?;
-                bad.extend(changed);
+                bad.extend(changed.into_iter().map(|mut value| {
+                    let name = &column.name;
+                    value.reason += &format!("; --type {name}=string keeps every value");
+                    value
+                }));
                 array = converted;
             }
             placed[position] = Some(array);

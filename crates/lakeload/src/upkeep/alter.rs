@@ -179,9 +179,11 @@ impl Upkeep {
                 let rows = |upkeep: &Self, index| (index == 0).then(|| converted(upkeep));
                 self.encode(file, from, &columns, rows)
                     .map_err(|error| match error.kind() {
-                        ErrorKind::Data => {
-                            error.context(format!("nothing was changed, because of {}", file.path))
-                        }
+                        ErrorKind::Data => Error::data(format!(
+                            "nothing was changed, because of {}: {error}; decimal(38,18) holds more numbers \
+                             than bigint or double, and string holds any value",
+                            file.path
+                        )),
                         _ => error,
                     })?
             }
