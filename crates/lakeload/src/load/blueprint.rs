@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Load, foreign};
 use crate::definition::Strategy;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::log::{Settings, State};
 use crate::partition::{Layout, Partitioning};
 use crate::schema::{Column, ColumnType, DeclaredSchema, FieldKeys, InputColumn, Plan, Rules};
@@ -159,6 +159,7 @@ impl Load {
             return Ok(None);
         }
         self.check_default_name(record.as_deref(), input)?;
+        self.check_typed_headers(&plan.columns)?;
 
         let layout = own_keys.map_or_else(|| self.layout(&plan.columns, input), Ok)?;
         let is_absent = |field: &&String| input.iter().all(|input| input.column.name != **field);
@@ -294,6 +295,21 @@ impl Load {
             _ => return Ok(()),
         };
         Err(Error::usage(problem))
+    }
+
+    /// `--type` goes by the cleaned name, which for a numbered column's header is another column's.
+    fn check_typed_headers(&self, columns: &[Column]) -> Result<()> {
+        for (given, _) in &self.options.types {
+            if let Some(Column { name, .. }) = Column::find(columns, given)
+                && *name != clean_name(given)
+            {
+                return Err(Error::usage(format!(
+                    "--type: {} is the header of the column {name}; use --type {name}=TYPE",
+                    quoted(given)
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Two unrelated files of one name must not replace each other's tables.

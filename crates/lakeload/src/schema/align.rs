@@ -12,7 +12,7 @@ use arrow_schema::{DataType, SchemaRef};
 use base64::Engine;
 use serde_json::Value;
 
-use super::convert::{conform, convert, failed};
+use super::convert::{Reading, conform, convert, failed};
 use super::cure::Cures;
 use super::declared::Rule;
 use super::evolve::type_at;
@@ -166,7 +166,7 @@ impl Alignment for ByName {
             let given = index.map(|index| batch.column(index));
             let mut misfits = Vec::new();
             let mut array = match given {
-                Some(given) => conform(given, to, name, &mut misfits)?,
+                Some(given) => conform(given, to, name, &Reading::default(), &mut misfits)?,
                 None => new_null_array(&to.to_arrow(), batch.num_rows()),
             };
             for filler in target.defaults.iter().filter(|f| f.path[0] == name) {

@@ -15,7 +15,9 @@ use arrow_select::nullif::nullif;
 
 use super::align::BadValue;
 use super::cure::does_not_fit;
+use super::expect::Expectations;
 use super::names::child_path;
+use super::scalar::Calendar;
 use super::text;
 use super::types::{Column, ColumnType};
 use crate::error::{Error, ErrorKind, Result};
@@ -30,6 +32,13 @@ pub(super) struct Misfit {
     pub to: ColumnType,
 }
 
+/// How times in text are read, and what fills a missing struct field.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub calendar: Calendar,
+    pub defaults: Expectations,
+}
+
 /// Converts an array in a [`ColumnType`]'s Arrow form to `to`, matching struct fields by name.
 /// A value that would change becomes null and is listed under `field`.
 pub(crate) fn convert(
@@ -37,8 +46,18 @@ pub(crate) fn convert(
     to: &ColumnType,
     field: &str,
 ) -> Result<(ArrayRef, Vec<BadValue>)> {
+    convert_as(array, to, field, &Reading::default())
+}
+
+/// As [`convert`], with a load's options.
+pub(crate) fn convert_as(
+    array: &ArrayRef,
+    to: &ColumnType,
+    field: &str,
+    reading: &Reading,
+) -> Result<(ArrayRef, Vec<BadValue>)> {
     let mut misfits = Vec::new();
-    let array = conform(array, to, field, &mut misfits)?;
+    let array = conform(array, to, field, reading, &mut misfits)?;
     misfits.sort_by_key(|misfit| misfit.row);
     let bad = |m: Misfit| BadValue::new(m.row, m.field, does_not_fit(&m.text, &m.to));
     Ok((array, misfits.into_iter().map(bad).collect()))
@@ -53,6 +72,7 @@ pub(super) fn conform(
     array: &ArrayRef,
     to: &ColumnType,
     field: &str,
+    reading: &Reading,
     misfits: &mut Vec<Misfit>,
 ) -> Result<ArrayRef> {
     let target = to.to_arrow();
@@ -64,16 +84,19 @@ pub(super) fn conform(
     }
     let converted = match (array.data_type(), to) {
         (DataType::Struct(_), ColumnType::Struct(fields)) => {
-            return conform_struct(array.as_struct(), fields, field, misfits);
+            return conform_struct(array.as_struct(), fields, field, reading, misfits);
         }
         (DataType::List(_), ColumnType::Array(item)) => {
-            return conform_list(array.as_list(), item, field, misfits);
+            return conform_list(array.as_list(), item, field, reading, misfits);
         }
         (DataType::Map(..), ColumnType::Map(..)) => {
-            return conform_map(array.as_map(), to, field, misfits);
+            return conform_map(array.as_map(), to, field, reading, misfits);
         }
-        _ if to.is_nested() => text::split(&text::render_all(array)?, to)?,
-        _ => scalars(array, to)?,
+        _ if to.is_nested() => {
+            let default = |name: &str| reading.defaults.default_of(&child_path(field, name));
+            text::split(&text::render_all(array)?, to, default)?
+        }
+        _ => scalars(array, to, &reading.calendar)?,
     };
     if converted.null_count() > array.null_count() {
         let lost = (0..array.len()).filter(|row| converted.is_null(*row) && array.is_valid(*row));
@@ -85,7 +108,7 @@ pub(super) fn conform(
         }));
     }
     match to.is_nested() {
-        true => conform(&converted, to, field, misfits),
+        true => conform(&converted, to, field, reading, misfits),
         false => Ok(converted),
     }
 }
@@ -104,6 +127,7 @@ fn conform_struct(
     array: &StructArray,
     to: &[Column],
     path: &str,
+    reading: &Reading,
     misfits: &mut Vec<Misfit>,
 ) -> Result<ArrayRef> {
     let mut inner = Vec::new();
@@ -112,9 +136,14 @@ fn conform_struct(
             child,
             &field.column_type,
             &child_path(path, &field.name),
+            reading,
             &mut inner,
         ),
-        None => Ok(new_null_array(&field.column_type.to_arrow(), array.len())),
+        None => reading.defaults.padding(
+            &child_path(path, &field.name),
+            &field.column_type,
+            array.len(),
+        ),
     };
     let children = to.iter().map(child).collect::<Result<_>>()?;
     misfits.extend(
@@ -147,10 +176,11 @@ fn conform_list(
     array: &ListArray,
     item: &ColumnType,
     field: &str,
+    reading: &Reading,
     misfits: &mut Vec<Misfit>,
 ) -> Result<ArrayRef> {
     let mut inner = Vec::new();
-    let values = conform(array.values(), item, field, &mut inner)?;
+    let values = conform(array.values(), item, field, reading, &mut inner)?;
     misfits.extend(lift(array, array.offsets(), inner));
     text::list(array.offsets().clone(), values, array.nulls().cloned())
 }
@@ -159,13 +189,14 @@ fn conform_map(
     array: &MapArray,
     to: &ColumnType,
     field: &str,
+    reading: &Reading,
     misfits: &mut Vec<Misfit>,
 ) -> Result<ArrayRef> {
     let ColumnType::Map(key, value) = to else {
         return Ok(new_null_array(&to.to_arrow(), array.len()));
     };
     let mut inner = Vec::new();
-    let keys = conform(array.keys(), key, field, &mut inner)?;
+    let keys = conform(array.keys(), key, field, reading, &mut inner)?;
     if keys.null_count() > 0 {
         // A key cannot be null, so the whole map of a key that does not fit is.
         let bad_keys = lift(array, array.offsets(), inner);
@@ -175,9 +206,9 @@ fn conform_map(
         bad_keys.iter().for_each(|misfit| rows[misfit.row] = None);
         misfits.extend(bad_keys);
         let rest = arrow_select::take::take(array, &UInt64Array::from(rows), None);
-        return conform(&rest.map_err(failed)?, to, field, misfits);
+        return conform(&rest.map_err(failed)?, to, field, reading, misfits);
     }
-    let values = conform(array.values(), value, field, &mut inner)?;
+    let values = conform(array.values(), value, field, reading, &mut inner)?;
     misfits.extend(lift(array, array.offsets(), inner));
     text::map(
         array.offsets().clone(),
@@ -188,7 +219,7 @@ fn conform_map(
 }
 
 /// Converts to a type that is not nested. A value that would change becomes null.
-fn scalars(array: &ArrayRef, to: &ColumnType) -> Result<ArrayRef> {
+fn scalars(array: &ArrayRef, to: &ColumnType, calendar: &Calendar) -> Result<ArrayRef> {
     use DataType::{Binary, Date32, Decimal128, Float32, Float64, Timestamp, Utf8};
     let (from, target) = (array.data_type(), to.to_arrow());
     Ok(match (from, &target) {
@@ -211,7 +242,7 @@ fn scalars(array: &ArrayRef, to: &ColumnType) -> Result<ArrayRef> {
         }
         // Between decimal and binary fractions, it is the digits that have to stay the same.
         (Decimal128(..), Float32 | Float64) | (Float32 | Float64, Decimal128(..)) | (Utf8, _) => {
-            text::parse(&text::render_all(array)?, to)
+            text::parse(&text::render_all(array)?, to, calendar)
         }
         _ if from.is_numeric() && target.is_numeric() => there_and_back(array, &target)?,
         _ => new_null_array(&target, array.len()),

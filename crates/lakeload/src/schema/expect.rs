@@ -174,10 +174,9 @@ impl Expectations {
         self.0.cures.misfit(field, text, to)
     }
 
-    /// `rows` values of `column` for an input that lacks it: its declared default, or null.
-    pub(crate) fn padding(&self, column: &Column, rows: usize) -> Result<ArrayRef> {
-        let to = &column.column_type;
-        let Some(default) = self.default_of(&column.name) else {
+    /// `rows` values of `field` for an input that lacks it: its declared default, or null.
+    pub(crate) fn padding(&self, field: &str, to: &ColumnType, rows: usize) -> Result<ArrayRef> {
+        let Some(default) = self.default_of(field) else {
             return Ok(new_null_array(&to.to_arrow(), rows));
         };
         let first = UInt8Array::from(vec![0; rows]);

@@ -283,6 +283,21 @@ impl Shape {
         matches!(self, Self::Scalar(evidence, None) if evidence.is_empty())
     }
 
+    /// The paths of the fields and arrays, in the column `path`, in which no value was seen.
+    pub(crate) fn empty_places(&self, path: &str) -> Vec<String> {
+        let inside = |shape: &Self, path: &str| match shape.is_empty() {
+            true => vec![path.to_owned()],
+            false => shape.empty_places(path),
+        };
+        match self {
+            Self::Array(item) => inside(item, path),
+            Self::Struct(fields) => (fields.iter())
+                .flat_map(|(name, shape)| inside(shape, &format!("{path}.{name}")))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
         match (&mut *self, other) {
             _ if other.is_empty() => {}

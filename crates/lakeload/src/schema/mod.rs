@@ -11,6 +11,7 @@ mod expect;
 mod file_schema;
 mod fit;
 pub(crate) mod infer;
+mod maps;
 mod names;
 mod plan;
 pub(crate) mod scalar;
@@ -22,7 +23,7 @@ mod types;
 mod validate;
 
 pub use align::{Aligned, Alignment, BadValue, ByName, Target};
-pub(crate) use convert::convert;
+pub(crate) use convert::{Reading, convert, convert_as};
 pub use declared::DeclaredSchema;
 #[cfg(test)]
 pub(crate) use declared::FIELD_LIST_KEYS;

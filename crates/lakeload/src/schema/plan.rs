@@ -9,9 +9,12 @@ use arrow_array::RecordBatch;
 use super::align::{Alignment, BadValue, ByName, Target};
 use super::cure::{Cures, alter_command};
 use super::declared::DeclaredSchema;
-use super::evolve::{Evolution, Evolve, clashes, extend, extend_columns, follow, lost_columns};
+use super::evolve::{
+    Evolution, Evolve, clashes, extend, extend_columns, follow, lost_columns, type_at,
+};
 use super::expect::{Expect, Expectations, Known};
 use super::file_schema::FileSchema;
+use super::maps::repeated_keys;
 use super::names::{by_name, clean_name, named, nearest};
 use super::spelling::FieldKeys;
 use super::types::Column;
@@ -44,6 +47,8 @@ pub(crate) struct InputColumn {
     pub column: Column,
     /// No value was seen, so the type is only a default.
     pub all_null: bool,
+    /// The paths of such places inside it: struct fields, and arrays with no item.
+    pub null_fields: Vec<String>,
     pub field_keys: FieldKeys,
 }
 
@@ -101,13 +106,21 @@ impl Rules<'_> {
         self.refuse_reserved(&given)?;
         self.refuse_retyping(&declared)?;
         let start = self.start(&declared);
-        let columns = match input.is_empty() {
+        let mut columns = match input.is_empty() {
             true => start.clone(),
             false => {
                 self.refuse_unknown_types(&declared, &extend_columns(&start, &given))?;
                 self.evolved(&declared, start.clone(), input)?
             }
         };
+        // A declared column, too, remembers the header that it first comes from.
+        let (old, headed) = (by_name(self.table.unwrap_or_default()), by_name(&given));
+        for column in columns
+            .iter_mut()
+            .filter(|c| c.comment.is_none() && !old.contains_key(&*c.name))
+        {
+            column.comment = headed.get(&*column.name).and_then(|c| c.comment.clone());
+        }
         if columns.len() > MAX_COLUMNS {
             return Err(Error::data(format!(
                 "the table would have {} columns, and the limit is {MAX_COLUMNS}",
@@ -118,6 +131,7 @@ impl Rules<'_> {
         warnings.extend(self.dropped(&given, &columns));
         warnings.extend(self.idle_renames(&given));
         warnings.extend(self.untyped(&declared, &start, input, &columns));
+        warnings.extend(self.untyped_fields(&declared, &start, input, &columns));
         Ok(Plan {
             target: Target::new(&columns, &declared.rules, self.cures(&columns))?,
             validator: Validator::new(&declared.rules)?,
@@ -168,7 +182,12 @@ impl Rules<'_> {
                 };
             }
         }
-        extend_columns(&table, &declared.columns)
+        let mut columns = extend_columns(&table, &declared.columns);
+        let old = by_name(self.table.unwrap_or_default());
+        for column in columns.iter_mut().filter(|column| column.comment.is_none()) {
+            column.comment = old.get(&*column.name).and_then(|c| c.comment.clone());
+        }
+        columns
     }
 
     /// Whether the column's type may change with the input.
@@ -321,6 +340,29 @@ impl Rules<'_> {
         renames.filter(idle).map(warning).collect()
     }
 
+    /// As [`untyped`](Self::untyped) for the insides of columns, where later loads cannot change them.
+    fn untyped_fields(
+        &self,
+        declared: &DeclaredSchema,
+        start: &[Column],
+        input: &[InputColumn],
+        columns: &[Column],
+    ) -> Option<String> {
+        let before = extend_columns(start, &declared.types);
+        let is_new =
+            |path: &&str| type_at(&before, path).is_none() && type_at(columns, path).is_some();
+        let paths = input.iter().flat_map(|input| &input.null_fields);
+        let paths: Vec<&str> = paths.map(String::as_str).filter(is_new).collect();
+        (!self.replaces && !paths.is_empty()).then(|| {
+            format!(
+                "no value was seen in {}, so the type there is string; for another, run: \
+                 lakeload alter {} --type COLUMN=TYPE",
+                paths.join(", "),
+                self.dataset
+            )
+        })
+    }
+
     /// Warns of the new columns whose type no value has settled.
     fn untyped(
         &self,
@@ -377,6 +419,12 @@ impl Plan {
     pub(crate) fn align(&self, batch: &RecordBatch) -> Result<(RecordBatch, Vec<BadValue>)> {
         let aligned = self.alignment.align(batch, &self.target)?;
         let (aligned, mut bad) = self.target.accept(aligned, batch.num_rows())?;
+        for (array, column) in aligned.columns().iter().zip(&self.columns) {
+            bad.extend(repeated_keys(array).into_iter().map(|(row, key)| {
+                let reason = format!("a map cannot hold the key {} twice", quoted(&key));
+                BadValue::new(row, &column.name, reason)
+            }));
+        }
         self.validator.check(batch, &aligned, &mut bad);
         bad.sort_by_key(|bad| bad.row);
         Ok((aligned, bad))

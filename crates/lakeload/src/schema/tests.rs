@@ -82,6 +82,7 @@ impl Case {
     fn plan(&self, input: &str) -> Result<Plan> {
         let input = columns(input).into_iter().map(|column| InputColumn {
             all_null: column.name.starts_with("empty"),
+            null_fields: Vec::new(),
             field_keys: Default::default(),
             column,
         });

@@ -98,7 +98,7 @@ fn json(array: &dyn Array, row: usize) -> String {
 }
 
 /// Parses texts as a type that is not nested. One that does not fit becomes null.
-pub(super) fn parse(texts: &StringArray, to: &ColumnType) -> ArrayRef {
+pub(super) fn parse(texts: &StringArray, to: &ColumnType, calendar: &Calendar) -> ArrayRef {
     fn each<T: ArrowPrimitiveType>(
         texts: &StringArray,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
@@ -111,7 +111,6 @@ pub(super) fn parse(texts: &StringArray, to: &ColumnType) -> ArrayRef {
     fn whole<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(texts: &StringArray) -> ArrayRef {
         Arc::new(each::<T>(texts, |text| parse_whole(text)?.try_into().ok()))
     }
-    let calendar = Calendar::default();
     let moment = |text: &[u8]| calendar.parse(text, None).filter(|moment| !moment.cut);
     match to {
         ColumnType::Boolean => {
@@ -143,9 +142,13 @@ pub(super) fn parse(texts: &StringArray, to: &ColumnType) -> ArrayRef {
 }
 
 /// Splits JSON texts one level deep, into the shape of `to` with text in it. One of another shape,
-/// or with a key that a struct lacks, becomes null.
-pub(super) fn split(texts: &StringArray, to: &ColumnType) -> Result<ArrayRef> {
-    let rows = texts.iter().map(|text| parts(text?, to));
+/// or with a key that a struct lacks, becomes null. A missing field gets its `default`.
+pub(super) fn split<'a>(
+    texts: &StringArray,
+    to: &ColumnType,
+    default: impl Fn(&str) -> Option<&'a Value>,
+) -> Result<ArrayRef> {
+    let rows = texts.iter().map(|text| parts(text?, to, &default));
     let rows: Vec<Option<Parts>> = rows.collect();
     let nulls = Some(rows.iter().map(Option::is_some).collect());
     if let ColumnType::Struct(fields) = to {
@@ -176,7 +179,11 @@ pub(super) fn split(texts: &StringArray, to: &ColumnType) -> Result<ArrayRef> {
 /// The keys and values of a JSON object, or the items of an array under empty keys.
 type Parts = Vec<(String, Option<String>)>;
 
-fn parts(text: &str, to: &ColumnType) -> Option<Parts> {
+fn parts<'a>(
+    text: &str,
+    to: &ColumnType,
+    default: impl Fn(&str) -> Option<&'a Value>,
+) -> Option<Parts> {
     if let ColumnType::Array(_) = to {
         let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
         return Some(items.iter().map(|v| (String::new(), unquoted(v))).collect());
@@ -189,6 +196,10 @@ fn parts(text: &str, to: &ColumnType) -> Option<Parts> {
         for (key, _) in &mut parts {
             *key = clean_name(key);
             unused.swap_remove(unused.iter().position(|name| name == key)?);
+        }
+        for name in unused {
+            let value = default(name).and_then(|value| serde_json::value::to_raw_value(value).ok());
+            parts.extend(value.map(|value| (name.to_owned(), unquoted(&value))));
         }
     }
     Some(parts)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 
 use super::find::Keys;
-use super::reader::{Found, MAX_COLUMNS, Pass, Reader, Target};
+use super::reader::{Found, MAX_COLUMNS, Pass, Reader, Setup, Target};
 use crate::error::{Error, Result};
 use crate::schema::infer::{Evidence, Shape};
 use crate::schema::scalar::{Calendar, parse_boolean};
-use crate::schema::{Column, ColumnType, Expectations, InputColumn, arrow_schema};
+use crate::schema::{Column, ColumnType, Expect, InputColumn, arrow_schema};
 
 pub(super) struct Columns {
     /// In order of first appearance.
@@ -25,11 +25,7 @@ pub(super) struct Columns {
 
 impl Columns {
     /// `keys` has an entry for each reader. A file's own column wins over its folder's key.
-    pub(super) fn merge(
-        readers: &[Box<dyn Reader>],
-        keys: &[Keys],
-        expectations: &Expectations,
-    ) -> Result<Self> {
+    pub(super) fn merge(readers: &[Box<dyn Reader>], keys: &[Keys], setup: &Setup) -> Result<Self> {
         let mut all: Vec<Found> = Vec::new();
         let mut by_name = HashMap::new();
         let mut place = |found: Found| {
@@ -52,7 +48,8 @@ impl Columns {
         for (reader, keys) in readers.iter().zip(keys) {
             let own = reader.columns();
             let headers: Vec<&str> = keys.iter().map(|(key, _)| key.as_str()).collect();
-            let mut named: Vec<_> = expectations
+            let mut named: Vec<_> = setup
+                .expectations
                 .resolve(&headers)
                 .into_iter()
                 .zip(keys)
@@ -65,7 +62,8 @@ impl Columns {
             };
             constants.push(named.into_iter().map(constant).collect::<Result<_>>()?);
         }
-        let (merged, targets): (Vec<_>, Vec<_>) = all.into_iter().map(decide).unzip();
+        let (merged, targets): (Vec<_>, Vec<_>) =
+            all.into_iter().map(|found| decide(found, setup)).unzip();
         let plain: Vec<Column> = merged.iter().map(|input| input.column.clone()).collect();
         Ok(Self {
             merged,
@@ -124,18 +122,42 @@ fn key_shape(value: &str) -> Shape {
     evidence.into()
 }
 
-fn decide(Found { resolved, shape }: Found) -> (InputColumn, Target) {
-    let column_type = shape.decide(&resolved.expect);
+/// `own` with dates and times where it has text and `wanted` has those.
+fn dated(own: ColumnType, wanted: &ColumnType) -> ColumnType {
+    use ColumnType::{Array, Date, Map, String, Struct, Timestamp};
+    match (own, wanted) {
+        (String, Date | Timestamp) => wanted.clone(),
+        (Array(item), Array(wanted)) => Array(dated(*item, wanted).into()),
+        (Map(key, value), Map(_, wanted)) => Map(key, dated(*value, wanted).into()),
+        (Struct(mut fields), Struct(wanted)) => {
+            for field in &mut fields {
+                if let Some(wanted) = wanted.iter().find(|wanted| wanted.name == field.name) {
+                    field.column_type = dated(field.column_type.clone(), &wanted.column_type);
+                }
+            }
+            Struct(fields)
+        }
+        (own, _) => own,
+    }
+}
+
+fn decide(Found { resolved, shape }: Found, setup: &Setup) -> (InputColumn, Target) {
+    let column_type = match (shape.decide(&resolved.expect), &resolved.expect) {
+        // Alignment would read a typed input's text without `--date-format` and `--timezone`.
+        (own, Expect::Fixed(wanted)) if !setup.calendar.is_plain() => dated(own, wanted),
+        (own, _) => own,
+    };
     let column = Column {
         name: resolved.name,
         column_type: column_type.clone(),
         comment: resolved.comment,
     };
-    let all_null = shape.is_empty();
+    let (all_null, null_fields) = (shape.is_empty(), shape.empty_places(&column.name));
     (
         InputColumn {
             column,
             all_null,
+            null_fields,
             field_keys: resolved.field_keys,
         },
         Target {

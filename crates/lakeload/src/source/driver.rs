@@ -154,7 +154,7 @@ impl Source {
             });
         }
         self.prepared = Some(Prepared {
-            columns: Columns::merge(&readers, &keys, &setup.expectations)?,
+            columns: Columns::merge(&readers, &keys, &setup)?,
             settled: !readers.iter().any(|reader| reader.is_guessing()),
             tallies: Tallies::new(),
             setup,
@@ -215,7 +215,7 @@ impl Source {
         self.inputs.check_unchanged()?;
         let misfit;
         (misfit, *tallies) = ran?;
-        let learned = Columns::merge(readers, keys, &setup.expectations)?;
+        let learned = Columns::merge(readers, keys, setup)?;
         let held = !misfit && learned.reads_like(columns);
         *columns = learned;
         let was_settled = std::mem::replace(settled, true);

@@ -12,7 +12,7 @@ use super::reader::{Remark, Setup};
 use super::{Origin, PartSink};
 use crate::error::{Error, ErrorKind, Fault, Result};
 
-use crate::schema::{BadValue, convert};
+use crate::schema::{BadValue, Reading, convert_as};
 
 /// How often each remark was made about each input, and the first line that it was made about.
 pub(super) type Tallies = BTreeMap<(usize, Remark), (u64, Option<u64>)>;
@@ -165,7 +165,12 @@ impl Output<'_> {
         for (mut array, &position) in own.chain(repeated) {
             if array.data_type() != schema.field(position).data_type() {
                 let column = &merged[position].column;
-                let (converted, changed) = convert(&array, &column.column_type, &column.name)?;
+                let reading = Reading {
+                    calendar: self.setup.calendar.clone(),
+                    defaults: self.setup.expectations.clone(),
+                };
+                let (converted, changed) =
+                    convert_as(&array, &column.column_type, &column.name, &reading)?;
                 bad.extend(changed.into_iter().map(|mut value| {
                     let name = &column.name;
                     value.reason += &format!("; --type {name}=string keeps every value");
@@ -176,7 +181,16 @@ impl Output<'_> {
             placed[position] = Some(array);
         }
         let padded = placed.into_iter().zip(merged).map(|(array, input)| {
-            array.map_or_else(|| self.setup.expectations.padding(&input.column, rows), Ok)
+            array.map_or_else(
+                || {
+                    self.setup.expectations.padding(
+                        &input.column.name,
+                        &input.column.column_type,
+                        rows,
+                    )
+                },
+                Ok,
+            )
         });
         let arrays = padded.collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));

@@ -10,4 +10,5 @@ mod csv;
 mod evolution;
 mod inputs;
 mod names;
+mod nested;
 mod read;

@@ -219,3 +219,42 @@ fn a_later_column_is_not_hidden_by_a_date_key() {
     let error = lake.load("in.csv", "year\n1999\n", &schema).unwrap_err();
     assert!(error.to_string().contains("--rename year=NEW"), "{error}");
 }
+
+#[test]
+fn declared_columns_remember_their_first_headers() {
+    for strategy in ["append", "full_load"] {
+        let lake = TestLake::new();
+        let fields =
+            ["id", "price", "price_2"].map(|name| json!({"name": name, "type": "Integer"}));
+        let path = lake.path("fields.json");
+        std::fs::write(&path, json!(fields).to_string()).unwrap();
+        let settings = [("strategy", strategy), ("schema", path.to_str().unwrap())];
+        for (id, text) in [
+            (1, "id,Price ($),Price (€)\n1,10,20\n"),
+            (2, "id,Price (€),Price ($)\n2,20,10\n"),
+            (3, "id,Price (€),Price ($)\n3,20,10\n"),
+        ] {
+            let _ = lake.load("in.csv", text, &settings).unwrap();
+            let row = lake
+                .rows("t")
+                .into_iter()
+                .find(|row| row["id"] == id)
+                .unwrap();
+            assert_eq!([&row["price"], &row["price_2"]], [10, 20]);
+        }
+    }
+}
+
+#[test]
+fn a_type_for_a_numbered_columns_header_is_refused() {
+    let (lake, text) = (TestLake::new(), "Price ($),Price (€)\n10,20\n");
+    let (euro, dollar) = (("type", "Price (€)=string"), ("type", "Price ($)=string"));
+    let refused = |settings: &[_]| {
+        let error = lake.load("in.csv", text, settings).unwrap_err();
+        assert!(error.to_string().contains("--type price_2=TYPE"), "{error}");
+    };
+    refused(&[euro, dollar]);
+    let _ = lake.load("in.csv", text, &[dollar]).unwrap();
+    assert_eq!(lake.columns("t"), ["price string", "price_2 bigint"]);
+    refused(&[euro]);
+}

@@ -1,6 +1,6 @@
 //! Dates and times in the spellings that people and programs use.
 
-use chrono::{DateTime, Offset, TimeDelta, TimeZone};
+use chrono::{DateTime, Datelike, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
 use super::pattern::Pattern;
@@ -107,7 +107,12 @@ impl Calendar {
 
 /// A clock reading that daylight saving repeats or skips takes the offset from before the change.
 fn zone_offset(zone: Tz, clock: i64) -> Option<i32> {
-    let clock = DateTime::from_timestamp_micros(clock)?.naive_utc();
+    let mut clock = DateTime::from_timestamp_micros(clock)?.naive_utc();
+    // The zones' tables end in 2099. The last rules go on, as in a year with the same weekdays.
+    if clock.year() > 2099 {
+        let mut alike = (2071..=2099).rev().filter_map(|year| clock.with_year(year));
+        clock = alike.find(|other| other.weekday() == clock.weekday())?;
+    }
     let at = |clock| zone.offset_from_local_datetime(&clock).earliest();
     let offset = at(clock).or_else(|| at(clock.checked_sub_signed(TimeDelta::days(1))?))?;
     Some(offset.fix().local_minus_utc())

@@ -13,6 +13,9 @@ use crate::source::output::Output;
 use crate::source::reader::{MAX_RECORD, Remark};
 use crate::source::text::BAD_TEXT;
 
+/// Starts the header of each file but the first, where several were joined.
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// A batch's text, cell positions and arrays stay in the cache together.
 const BATCH_BYTES: usize = 256 << 10;
 const BATCH_ROWS: usize = 8192;
@@ -152,6 +155,7 @@ impl<'a> ChunkReader<'a> {
                     || lead <= b' '
                     || lead == dialect.delimiter
                     || span.len() == layout.header.len()
+                    || lead == BOM[0]
                     || record + 1 == count;
                 let verdict = match suspect {
                     true => self.judge(record, is_sound, span.start >= solid_end)?,
@@ -263,7 +267,10 @@ impl<'a> ChunkReader<'a> {
                 cells.len() > width && !layout.trailing_delimiters,
                 Oddity::Trailing,
             ),
-            (width > 1 && raw == layout.header, Oddity::Header),
+            (
+                width > 1 && raw.strip_prefix(BOM).unwrap_or(raw) == layout.header,
+                Oddity::Header,
+            ),
         ];
         for (_, oddity) in oddities.into_iter().filter(|(found, _)| *found) {
             self.count(oddity, record);

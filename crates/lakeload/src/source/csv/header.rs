@@ -41,6 +41,12 @@ impl Row {
         self.filled() > 1 && !self.is_comment()
     }
 
+    /// Whether it reads like `Date:,2024-01-31` or `Printed: Jan 31, 2024`.
+    fn is_labelled(&self) -> bool {
+        let is_label = |cell: &String| cell.ends_with(':') || cell.contains(": ");
+        matches!(&self.cells[..], [first, rest @ ..] if is_label(first) && rest.len() < 2 && !rest.iter().any(is_label))
+    }
+
     fn is_comment(&self) -> bool {
         self.cells.first().is_some_and(|cell| cell.starts_with('#'))
     }
@@ -130,6 +136,16 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         row.cells.iter().any(|cell| cell.contains(' '))
             || row.cells.len() > 1 && row.is_spaced && !header.is_spaced
     };
+    if above[at - 1].is_blank()
+        && titles().any(Row::is_labelled)
+        && titles().all(|row| row.is_labelled() || row.filled() == 1)
+        && !header.is_labelled()
+        && header.filled() > 1
+        && header.cells.iter().all(is_label)
+        && !titles().all(is_narrower)
+    {
+        return Some(true);
+    }
     if header.filled() < 2 || !titles().all(|row| is_narrower(row) || row.is_comment()) {
         // A title may be as wide as the table, if it has a comma or the table has one column.
         let is_set_apart = at <= 4 && above[at - 1].is_blank() && titles().all(is_prose);
@@ -161,7 +177,9 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
             .then_some(true);
     }
     if names_values(header, below) {
-        return Some(titles().filter(|row| row.has_values()).count() > 2);
+        // Several rows of values, or one under its own labels, may be data.
+        let valued: Vec<&Row> = titles().filter(|row| row.has_values()).collect();
+        return Some(valued.len() > 2 || valued.len() == 2 && valued[0].cells.iter().all(is_label));
     }
     if set_apart && titles().all(is_narrower) {
         return Some(titles().any(Row::has_values));
@@ -196,7 +214,9 @@ fn is_table(above: &[Row], header: &Row) -> bool {
     let (first, rest) = (&above[at], &above[at + 1..]);
     let rows = rest.iter().filter(|row| row.has_values()).count();
     let is_repeated = |cell: &&String| !cell.is_empty() && header.cells.contains(cell);
-    let has_labels = matches!(Kind::below(rest, 0), Kind::Text | Kind::Null);
+    // Labels stand beside their values, or in one row over them and then a blank one.
+    let has_labels = matches!(Kind::below(rest, 0), Kind::Text | Kind::Null)
+        || rows == 1 && above.last().is_some_and(Row::is_blank);
     rows > 0
         && (first.cells.iter().filter(is_repeated).count() * 2 > first.filled()
             || names_values(first, rest) && (!has_labels || rows >= WITNESSES / 2))

@@ -248,16 +248,19 @@ impl<'a> Head<'a> {
             )));
         }
         let positions = setup.expectations.positions();
+        // Each row may end in a delimiter.
+        let matches = width == positions.len()
+            || width == positions.len() + 1 && rows.iter().all(|row| row.cells.len() < width);
         if guessed_data {
-            let confirms = match positions.len() == width {
+            let confirms = match matches {
                 true => "matches them to the table's by position",
                 false => "confirms that",
             };
             remarks.push(Remark::Warning(format!(
                 "its first row looks like data, so the columns are named column_1 and so on; --no-header {confirms}, and --skip-rows 0 takes the row for the header"
             )));
-        } else if options.no_header && positions.len() == width {
-            layout.names = positions.to_vec();
+        } else if options.no_header && matches {
+            layout.names[..positions.len()].clone_from_slice(positions);
             let text = "matched the cells to the table's columns by position";
             remarks.push(Remark::Note(text.into()));
         } else if options.no_header && !positions.is_empty() {

@@ -40,6 +40,8 @@ fn rows_without_a_header_are_matched_by_position() {
     assert_eq!(table.rows, json!([[1.5, 1, "eu"], [2.5, 2, "us"]]));
     assert!(table.said.contains("by position"), "{}", table.said);
 
+    assert_eq!(again("us,2.5,2,\n", &[bare]).rows, table.rows);
+
     let renamed = again(
         "2,us\n",
         &[
@@ -137,4 +139,35 @@ fn headers_are_found_cleaned_or_made_up() {
     );
     refused("a\n1\n", &[("skip-rows", "9")], &["--skip-rows 9"]);
     refused("a,\"b\n1,2\n", &[], &["line 1", "quote"]);
+}
+
+#[test]
+fn labels_set_apart_by_a_blank_line_are_a_title() {
+    let rows = json!([["Ann", 5], ["Bob", 6]]);
+    for title in ["Report:,Sales\nDate:,2024-01-31", "Printed: Jan 31, 2024"] {
+        let text = format!("{title}\n\nwho,qty\nAnn,5\nBob,6\n");
+        check(
+            &text,
+            &[],
+            "who string, qty bigint",
+            rows.clone(),
+            "as a title",
+        );
+    }
+    let table = load(
+        "Account,Currency\n12345,EUR\n\nwho,qty,paid\nAnn,5,true\n",
+        &[],
+    );
+    assert_eq!(table.rows, json!([["Ann", 5, true]]));
+    assert!(table.warnings[0].contains("as a title"), "{}", table.said);
+}
+
+#[test]
+fn a_repeated_header_is_told_after_a_byte_order_mark() {
+    let table = load("\u{feff}id,v\r\n1,a\r\n".repeat(2), &[]);
+    assert!(
+        table.warnings[0].contains("repeats the header"),
+        "{}",
+        table.said
+    );
 }
