@@ -82,8 +82,8 @@ TYPES = [
     (
         pa.struct([("A b", pa.uint16()), ("a_b", pa.null())]),
         {"A b": 1},
-        "struct<a_b:int,a_b_2:string>",
-        {"a_b": 1, "a_b_2": None},
+        "struct<a_b_2:int,a_b:string>",
+        {"a_b_2": 1, "a_b": None},
     ),
 ]
 ARROW_ONLY_TYPES = [

@@ -136,10 +136,14 @@ fn under_title(rows: &[Row], at: usize, delimiter: u8) -> Option<bool> {
         row.cells.iter().any(|cell| cell.contains(' '))
             || row.cells.len() > 1 && row.is_spaced && !header.is_spaced
     };
-    if above[at - 1].is_blank()
+    let are_labelled = above[at - 1].is_blank()
         && titles().any(Row::is_labelled)
         && titles().all(|row| row.is_labelled() || row.filled() == 1)
-        && !header.is_labelled()
+        && !header.is_labelled();
+    // A few names, each over a group of columns.
+    let is_banner =
+        || at == 1 && above[0].filled() * 2 <= header.filled() && names_values(header, below);
+    if (are_labelled || is_banner())
         && header.filled() > 1
         && header.cells.iter().all(is_label)
         && !titles().all(is_narrower)

@@ -171,3 +171,18 @@ fn a_repeated_header_is_told_after_a_byte_order_mark() {
         table.said
     );
 }
+
+#[test]
+fn names_over_groups_of_columns_are_a_title() {
+    let columns = "id bigint, who string, town string, qty bigint";
+    let text = "Person,,,Order\nid,who,town,qty\n1,Ann,Oslo,5\n";
+    check(
+        text,
+        &[],
+        columns,
+        json!([[1, "Ann", "Oslo", 5]]),
+        "as a title",
+    );
+    // With no types below to tell it by, the second row may be data.
+    assert_eq!(load("a,,,d\nw,x,y,z\ns,t,u,v\n", &[]).rows[0][0], "w");
+}

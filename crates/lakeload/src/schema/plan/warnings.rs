@@ -1,0 +1,105 @@
+//! What a user should know of a load's columns.
+
+use super::{InputColumn, Rules};
+use crate::error::quoted;
+use crate::schema::declared::DeclaredSchema;
+use crate::schema::evolve::{extend_columns, lost_columns, type_at};
+use crate::schema::names::by_name;
+use crate::schema::types::Column;
+
+impl Rules<'_> {
+    /// The warnings for a load of `input` that takes the table from `start` to `columns`.
+    pub(super) fn warnings(
+        &self,
+        declared: &DeclaredSchema,
+        start: &[Column],
+        input: &[InputColumn],
+        columns: &[Column],
+    ) -> Vec<String> {
+        let given: Vec<Column> = input.iter().map(|input| input.column.clone()).collect();
+        let mut warnings = declared.fresh.warnings.clone();
+        warnings.extend(self.dropped(&given, columns));
+        warnings.extend(self.idle_renames(&given));
+        warnings.extend(self.untyped(declared, start, input, columns));
+        warnings.extend(self.untyped_fields(
+            &extend_columns(start, &declared.types),
+            input,
+            columns,
+        ));
+        warnings
+    }
+
+    fn dropped(&self, input: &[Column], columns: &[Column]) -> Option<String> {
+        let dropped = lost_columns("", input, columns);
+        (!dropped.is_empty() && self.hooks.alignment.is_none()).then(|| {
+            let dropped = dropped.join(", ");
+            format!(
+                "dropped columns that the table does not have: {dropped}; --evolve add keeps them"
+            )
+        })
+    }
+
+    fn idle_renames(&self, input: &[Column]) -> Vec<String> {
+        let idle = |(_, new): &&(String, String)| Column::find(input, new).is_none();
+        let renames = self.renames.iter().filter(|_| !input.is_empty());
+        let warning = |(old, _): &(String, String)| {
+            format!(
+                "--rename changed nothing: the input has no column {}",
+                quoted(old)
+            )
+        };
+        renames.filter(idle).map(warning).collect()
+    }
+
+    /// Warns of the new columns whose type no value has settled.
+    fn untyped(
+        &self,
+        declared: &DeclaredSchema,
+        start: &[Column],
+        input: &[InputColumn],
+        columns: &[Column],
+    ) -> Option<String> {
+        let (before, after) = (by_name(start), by_name(columns));
+        let empty = input.iter().filter(|input| input.all_null);
+        let names: Vec<&str> = (empty.map(|input| input.column.name.as_str()))
+            .filter(|name| !before.contains_key(name) && declared.type_of(name).is_none())
+            .filter(|name| after.get(name).is_some_and(|c| c.column_type.is_text()))
+            .collect();
+        let (what, column) = match names[..] {
+            [] => return None,
+            [name] => (format!("column {name} is all null, so its type is"), name),
+            _ => {
+                let names = names.join(", ");
+                (
+                    format!("columns {names} are all null, so their type is"),
+                    "COLUMN",
+                )
+            }
+        };
+        Some(format!(
+            "{what} string; for another type, run: lakeload alter {} --type {column}=TYPE",
+            self.dataset
+        ))
+    }
+
+    /// Warns of the same inside columns, where later loads cannot change it. `before` had types already.
+    fn untyped_fields(
+        &self,
+        before: &[Column],
+        input: &[InputColumn],
+        after: &[Column],
+    ) -> Option<String> {
+        let is_new =
+            |path: &&str| type_at(before, path).is_none() && type_at(after, path).is_some();
+        let paths = input.iter().flat_map(|input| &input.null_fields);
+        let paths: Vec<&str> = paths.map(String::as_str).filter(is_new).collect();
+        (!self.replaces && !paths.is_empty()).then(|| {
+            format!(
+                "no value was seen in {}, so the type there is string; for another, run: \
+                 lakeload alter {} --type COLUMN=TYPE",
+                paths.join(", "),
+                self.dataset
+            )
+        })
+    }
+}
