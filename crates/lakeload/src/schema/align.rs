@@ -150,6 +150,7 @@ pub struct ByName;
 
 impl Alignment for ByName {
     fn align(&self, batch: &RecordBatch, target: &Target) -> Result<Aligned> {
+        let reading = Reading::default();
         let fields = batch.schema_ref().fields();
         let mut moved: Option<HashMap<&str, usize>> = None;
         let mut arrays = Vec::with_capacity(target.columns.len());
@@ -166,7 +167,7 @@ impl Alignment for ByName {
             let given = index.map(|index| batch.column(index));
             let mut misfits = Vec::new();
             let mut array = match given {
-                Some(given) => conform(given, to, name, &Reading::default(), &mut misfits)?,
+                Some(given) => conform(given, to, name, &reading, &mut misfits)?,
                 None => new_null_array(&to.to_arrow(), batch.num_rows()),
             };
             for filler in target.defaults.iter().filter(|f| f.path[0] == name) {

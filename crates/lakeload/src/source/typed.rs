@@ -3,11 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::display::array_value_to_string;
-use arrow_schema::{ArrowError, DataType, Fields, Schema};
+use arrow_schema::{ArrowError, Fields, Schema};
 use serde_json::Value;
 
 use super::Origin;
@@ -17,7 +15,7 @@ use super::reader::{Found, Job, Jobs, Setup};
 use crate::error::{Error, ErrorKind, Fault, Result};
 use crate::schema::arrow::{Normalizer, hive_type_at};
 use crate::schema::infer::Shape;
-use crate::schema::{BadValue, Column, ColumnType, Expect};
+use crate::schema::{BadValue, Column, ColumnType, Expect, overlong_decimals};
 
 /// The most rows in one batch, so that its columns stay in the cache on their way to the writer.
 pub(super) const BATCH_ROWS: usize = 8192;
@@ -169,49 +167,6 @@ fn with_every_digit(column_type: ColumnType) -> ColumnType {
         }
         other => other,
     }
-}
-
-/// The rows that hold a decimal beyond its precision, which writers do not check and engines misread.
-fn overlong_decimals(array: &dyn Array) -> Vec<usize> {
-    let owners = |offsets: &[i32], items: &dyn Array| {
-        let owner = |item| {
-            offsets
-                .partition_point(|at| *at as usize <= item)
-                .checked_sub(1)
-        };
-        overlong_decimals(items)
-            .into_iter()
-            .filter_map(owner)
-            .collect()
-    };
-    let mut rows: Vec<usize> = match array.data_type() {
-        DataType::Decimal128(precision, _) => {
-            let limit = 10u128.pow((*precision).into());
-            let values = array
-                .as_primitive::<Decimal128Type>()
-                .values()
-                .iter()
-                .enumerate();
-            values
-                .filter(|(_, value)| value.unsigned_abs() >= limit)
-                .map(|(row, _)| row)
-                .collect()
-        }
-        DataType::Struct(_) => array
-            .as_struct()
-            .columns()
-            .iter()
-            .flat_map(|field| overlong_decimals(field))
-            .collect(),
-        DataType::List(_) => owners(
-            array.as_list::<i32>().offsets(),
-            array.as_list::<i32>().values(),
-        ),
-        DataType::Map(..) => owners(array.as_map().offsets(), array.as_map().entries()),
-        _ => Vec::new(),
-    };
-    rows.retain(|row| *row < array.len() && array.is_valid(*row));
-    rows
 }
 
 fn size_of_batch(batch: &RecordBatch) -> usize {

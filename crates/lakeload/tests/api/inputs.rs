@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 
 use lakeload::{ErrorKind, Input, LoadReport, Outcome, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use zip::write::SimpleFileOptions;
 
 use crate::support::{TestLake, options};
@@ -27,8 +27,7 @@ fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
 
 fn write(lake: &TestLake, files: &[(&str, &[u8])]) {
     for (name, content) in files {
-        std::fs::create_dir_all(lake.path(name).parent().unwrap()).unwrap();
-        std::fs::write(lake.path(name), content).unwrap();
+        lake.write(name, content);
     }
 }
 
@@ -37,17 +36,6 @@ fn load(lake: &TestLake, paths: &[&str], settings: &[(&str, &str)]) -> Result<Lo
         .iter()
         .map(|path| lake.path(path).to_str().unwrap().to_owned());
     lake.lake.load(Input::paths(paths), &options(settings))
-}
-
-fn values(lake: &TestLake, table: &str) -> Value {
-    let values = |row: &Value| {
-        row.as_object()
-            .unwrap()
-            .values()
-            .cloned()
-            .collect::<Value>()
-    };
-    lake.rows(table).iter().map(values).collect()
 }
 
 #[test]
@@ -185,7 +173,7 @@ fn several_inputs_merge_by_name_and_widen_together() {
             ["id bigint", "amount double", "day date", "note string"]
         );
         assert_eq!(
-            values(&lake, table),
+            lake.values(table),
             json!([
                 [1, 5.0, "2025-04-03", null],
                 [2, 2.5, "2025-04-13", null],
@@ -215,7 +203,7 @@ fn hive_folders_keep_their_keys() {
             ["id bigint", "year bigint", "city string"]
         );
         assert_eq!(
-            values(&lake, table),
+            lake.values(table),
             json!([[1, 2024, "a/b"], [2, 2025, null], [3, 2026, "file"]])
         );
     }
@@ -390,7 +378,7 @@ fn a_sheet_keeps_its_dates_numbers_and_text() {
         ],
         [3, null, null, null, null, null, null],
     ]);
-    assert_eq!(values(&lake, "t"), expected);
+    assert_eq!(lake.values("t"), expected);
     assert!(
         matches!(&report.warnings[..], [only] if only.contains("formulas")),
         "{:?}",
@@ -423,7 +411,7 @@ fn the_first_sheet_with_cells_is_read_unless_another_is_named() {
             .join("")
             .contains("\"July\"; --sheet")
     );
-    assert_eq!(values(&lake, "t"), json!([["2024-06-15"]]));
+    assert_eq!(lake.values("t"), json!([["2024-06-15"]]));
     for name in ["july", "3"] {
         assert_eq!(
             lake.load("t.xlsx", &book, &[("sheet", name)])
@@ -431,7 +419,7 @@ fn the_first_sheet_with_cells_is_read_unless_another_is_named() {
                 .warnings,
             [""; 0]
         );
-        assert_eq!(values(&lake, "t"), json!([["2024-07-15"]]));
+        assert_eq!(lake.values("t"), json!([["2024-07-15"]]));
     }
     assert!(
         lake.load("t.xlsx", &book, &[("sheet", "May")])

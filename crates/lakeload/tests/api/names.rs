@@ -21,11 +21,7 @@ fn together(
     files: &[(&str, &[u8])],
     settings: &[(&str, &str)],
 ) -> Result<LoadReport> {
-    let write = |(name, content): &(&str, &[u8])| {
-        std::fs::write(lake.path(name), content).unwrap();
-        lake.path(name).to_str().unwrap().to_owned()
-    };
-    let input = Input::paths(files.iter().map(write));
+    let input = Input::paths(files.iter().map(|(name, text)| lake.write(name, text)));
     lake.lake.load(input, &options(settings))
 }
 
@@ -184,9 +180,8 @@ fn a_key_in_another_case_is_validated() {
     let lake = TestLake::new();
     let rules = json!({"default": 5, "validations": [{"type": "min", "value": 0}]});
     let fields = json!([{"name": "qty", "type": "Integer", "options": rules}]);
-    let path = lake.path("fields.json");
-    std::fs::write(&path, fields.to_string()).unwrap();
-    let schema = [("schema", path.to_str().unwrap())];
+    let path = lake.write("fields.json", fields.to_string());
+    let schema = [("schema", path.as_str())];
     let error = lake
         .load("in.jsonl", "{\"qty\":1}\n{\"Qty\":-4}\n", &schema)
         .unwrap_err();
@@ -213,9 +208,8 @@ fn a_later_column_is_not_hidden_by_a_date_key() {
         ["15", "Monday", "Friday"]
     );
 
-    let path = lake.path("fields.json");
-    std::fs::write(&path, r#"[{"name": "year", "type": "Integer"}]"#).unwrap();
-    let schema = [("schema", path.to_str().unwrap())];
+    let path = lake.write("fields.json", r#"[{"name": "year", "type": "Integer"}]"#);
+    let schema = [("schema", path.as_str())];
     let error = lake.load("in.csv", "year\n1999\n", &schema).unwrap_err();
     assert!(error.to_string().contains("--rename year=NEW"), "{error}");
 }
@@ -226,9 +220,8 @@ fn declared_columns_remember_their_first_headers() {
         let lake = TestLake::new();
         let fields =
             ["id", "price", "price_2"].map(|name| json!({"name": name, "type": "Integer"}));
-        let path = lake.path("fields.json");
-        std::fs::write(&path, json!(fields).to_string()).unwrap();
-        let settings = [("strategy", strategy), ("schema", path.to_str().unwrap())];
+        let path = lake.write("fields.json", json!(fields).to_string());
+        let settings = [("strategy", strategy), ("schema", path.as_str())];
         for (id, text) in [
             (1, "id,Price ($),Price (€)\n1,10,20\n"),
             (2, "id,Price (€),Price ($)\n2,20,10\n"),

@@ -42,11 +42,10 @@ fn a_missing_field_in_a_cell_gets_its_default() {
     let lake = TestLake::new();
     let x = json!({"name": "x", "type": "Integer", "options": {"default": 3}});
     let fields = json!([{"name": "o", "type": "Object", "fields": [x]}]);
-    let path = lake.path("fields.json");
-    std::fs::write(&path, fields.to_string()).unwrap();
+    let path = lake.write("fields.json", fields.to_string());
     let text = "id,o\n1,{}\n2,\"{\"\"x\"\":null}\"\n";
     let _ = lake
-        .load("t.csv", text, &[("schema", path.to_str().unwrap())])
+        .load("t.csv", text, &[("schema", path.as_str())])
         .unwrap();
     let rows = lake.rows("t");
     assert_eq!(

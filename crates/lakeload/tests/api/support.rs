@@ -36,6 +36,14 @@ impl TestLake {
         self.folder.path().canonicalize().unwrap().join(relative)
     }
 
+    /// Writes a file, and returns its path.
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.path(relative);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+
     /// Loads `content` as a file called `name`. The dataset is `t`, unless `settings` name another.
     pub fn load(
         &self,
@@ -62,6 +70,13 @@ impl TestLake {
     #[track_caller]
     pub fn rows(&self, table: &str) -> Vec<Value> {
         self.read(table, &ReadOptions::default()).unwrap()
+    }
+
+    /// Every row of the table, as an array of arrays.
+    #[track_caller]
+    pub fn values(&self, table: &str) -> Value {
+        let values = |row: &Value| Value::from_iter(row.as_object().unwrap().values().cloned());
+        self.rows(table).iter().map(values).collect()
     }
 
     /// The table's columns and then its partition keys, each as `name type`.

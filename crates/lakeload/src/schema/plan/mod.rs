@@ -14,10 +14,10 @@ use super::declared::DeclaredSchema;
 use super::evolve::{Evolution, Evolve, clashes, extend, extend_columns, follow};
 use super::expect::{Expect, Expectations, Known};
 use super::file_schema::FileSchema;
-use super::maps::repeated_keys;
 use super::names::{by_name, clean_name, named, nearest};
 use super::spelling::FieldKeys;
 use super::types::Column;
+use super::unreadable::repeated_keys;
 use super::validate::{Validator, read_only};
 use crate::error::{Error, Fault, Result, quoted};
 
@@ -127,7 +127,7 @@ impl Rules<'_> {
                 columns.len()
             )));
         }
-        let warnings = self.warnings(&declared, &start, input, &columns);
+        let warnings = self.warnings(&declared, &start, input, &given, &columns);
         Ok(Plan {
             target: Target::new(&columns, &declared.rules, self.cures(&columns))?,
             validator: Validator::new(&declared.rules)?,

@@ -8,18 +8,19 @@ use crate::schema::names::by_name;
 use crate::schema::types::Column;
 
 impl Rules<'_> {
-    /// The warnings for a load of `input` that takes the table from `start` to `columns`.
+    /// The warnings for a load of `input`, whose columns are `given`, that takes the table
+    /// from `start` to `columns`.
     pub(super) fn warnings(
         &self,
         declared: &DeclaredSchema,
         start: &[Column],
         input: &[InputColumn],
+        given: &[Column],
         columns: &[Column],
     ) -> Vec<String> {
-        let given: Vec<Column> = input.iter().map(|input| input.column.clone()).collect();
         let mut warnings = declared.fresh.warnings.clone();
-        warnings.extend(self.dropped(&given, columns));
-        warnings.extend(self.idle_renames(&given));
+        warnings.extend(self.dropped(given, columns));
+        warnings.extend(self.idle_renames(given));
         warnings.extend(self.untyped(declared, start, input, columns));
         warnings.extend(self.untyped_fields(
             &extend_columns(start, &declared.types),

@@ -73,9 +73,8 @@ fn rows_without_a_header_follow_a_declared_schema() {
         {"name": "code", "type": "String", "options": {"required": true}},
         {"name": "qty", "type": "Integer"},
     ]);
-    let path = lake.path("fields.json");
-    std::fs::write(&path, fields.to_string()).unwrap();
-    let settings = [("schema", path.to_str().unwrap()), ("no-header", "true")];
+    let path = lake.write("fields.json", fields.to_string());
+    let settings = [("schema", path.as_str()), ("no-header", "true")];
     let report = lake.load("t.csv", "7,8\n", &settings).unwrap();
     assert_eq!(table_of(&lake, report).rows, json!([[null, "7", 8]]));
 }

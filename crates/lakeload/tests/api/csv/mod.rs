@@ -21,16 +21,9 @@ struct Table {
 }
 
 fn table_of(lake: &TestLake, report: LoadReport) -> Table {
-    let values = |row: &Value| {
-        row.as_object()
-            .unwrap()
-            .values()
-            .cloned()
-            .collect::<Value>()
-    };
     Table {
         columns: lake.columns("t").join(", "),
-        rows: lake.rows("t").iter().map(values).collect(),
+        rows: lake.values("t"),
         said: [report.notes, report.warnings.clone()].concat().join("\n"),
         warnings: report.warnings,
     }
